@@ -1,0 +1,3 @@
+from reverie_services.cli.main import main
+
+main()

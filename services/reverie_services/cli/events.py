@@ -1,0 +1,46 @@
+"""`reverie events`: the streams and the log."""
+
+import argparse
+
+from reverie.log import streams
+from reverie.log.bus import open_bus
+from reverie_services.cli.options import Commands, add_agent, add_command, add_group, client_for
+from reverie_services.cli.output import print_json, print_table
+from reverie_services.cli.replies import print_reply
+
+
+def register(commands: Commands) -> None:
+    group = add_group(commands, "events", "Work with the streams and the log")
+    add_command(group, "init", "Create the streams that are missing", init)
+    add_agent(
+        add_command(group, "rejected", "List skipped events, and why", rejected), required=False
+    )
+
+
+async def init(arguments: argparse.Namespace) -> None:
+    async with open_bus(arguments.nats_url) as bus:
+        created = await streams.declare_streams(bus)
+    if arguments.json:
+        print_json({"streams": list(streams.SUBJECTS), "created": created})
+        return
+    print_table(
+        ("stream", "state", "subjects"),
+        (
+            (name, "created" if name in created else "exists", subjects)
+            for name, subjects in streams.SUBJECTS.items()
+        ),
+    )
+
+
+async def rejected(arguments: argparse.Namespace) -> None:
+    async with client_for(arguments) as client:
+        next_page = client.rejected if client.agent_id else client.all_rejected
+        everything = await next_page()
+        while everything.cursor:
+            page = await next_page(cursor=everything.cursor)
+            everything.rejected += page.rejected
+            everything.cursor = page.cursor
+    if arguments.json:
+        print_json(everything)
+    else:
+        print_reply(everything)

@@ -1,0 +1,39 @@
+"""The entry point: parses the command line, runs one command, and turns errors into exits."""
+
+import argparse
+import asyncio
+import inspect
+import os
+import sys
+
+from reverie.errors import InvalidInput, ReverieError
+from reverie_services.cli import events, serve, status, verbs
+from reverie_services.cli.output import printable
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="reverie", description="Long-term memory for AI agents.", allow_abbrev=False
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (serve, status, verbs, events):
+        module.register(commands)
+    return parser
+
+
+def main() -> None:
+
+    try:
+        arguments = build_parser().parse_args()
+        outcome = arguments.run(arguments)
+        status = asyncio.run(outcome) if inspect.iscoroutine(outcome) else outcome
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `reverie export | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    except (ReverieError, OSError) as error:
+        print(f"reverie: {printable(str(error))}", file=sys.stderr)
+        status = 2 if isinstance(error, InvalidInput) else 1
+    except KeyboardInterrupt:
+        status = 130
+    sys.exit(status)

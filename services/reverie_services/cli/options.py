@@ -1,0 +1,75 @@
+"""What commands share: how they are declared, their common options, and times on a command line."""
+
+import argparse
+import re
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, TypeAlias
+
+from reverie import Client, connect, times
+from reverie.ids import agent_for
+from reverie.log.bus import DEFAULT_URL
+
+if TYPE_CHECKING:
+    Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
+else:
+    Commands = argparse.Action
+
+_DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?)([smhdw])")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def add_command(
+    commands: Commands,
+    name: str,
+    summary: str,
+    run: Callable[[argparse.Namespace], object],
+    *,
+    prints: bool = True,
+    aliases: tuple[str, ...] = (),
+) -> argparse.ArgumentParser:
+    """A new command. `run` may be a coroutine function, and returns the exit status or None."""
+    parser = commands.add_parser(
+        name, help=summary, description=summary, aliases=aliases, allow_abbrev=False
+    )
+    parser.set_defaults(run=run)
+    parser.add_argument(
+        "--nats-url", metavar="URL", help=f"default: REVERIE_NATS_URL, else {DEFAULT_URL}"
+    )
+    if prints:
+        parser.add_argument("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def add_group(commands: Commands, name: str, summary: str) -> Commands:
+    parser = commands.add_parser(name, help=summary, description=summary)
+    return parser.add_subparsers(required=True, metavar="COMMAND")
+
+
+def add_agent(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    group = parser.add_mutually_exclusive_group(required=required)
+    group.add_argument("--agent", help="whose memory")
+    group.add_argument("--user", help="any name, such as an e-mail address, in place of an agent")
+
+
+def chosen_agent(arguments: argparse.Namespace) -> str | None:
+    agent, user = getattr(arguments, "agent", None), getattr(arguments, "user", None)
+    return None if agent is None and user is None else agent_for(agent, user)
+
+
+def client_for(arguments: argparse.Namespace) -> AbstractAsyncContextManager[Client]:
+    return connect(arguments.nats_url, agent=chosen_agent(arguments))
+
+
+def duration(text: str) -> float | None:
+    """The seconds in `90m` or `2d`; None for any other text."""
+    match = _DURATION.fullmatch(text)
+    return float(match[1]) * _SECONDS[match[2]] if match else None
+
+
+def time_text(text: str) -> str:
+    """The time as the API takes it: `2d` becomes the moment two days ago."""
+    seconds = duration(text)
+    if seconds is None or seconds * times.SECOND > times.now():
+        return text
+    return times.format_time(times.now() - round(seconds * times.SECOND))

@@ -1,0 +1,64 @@
+"""Printing for people and for programs. Users' text never reaches a terminal as control codes."""
+
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+
+import msgspec
+
+# C0 and C1 controls, and the marks that reorder or break a line.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def json_text(value: object) -> str:
+    """One line of JSON, with every control character escaped."""
+    encoded = msgspec.json.encode(value).decode()
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", encoded)
+
+
+def print_json(value: object) -> None:
+    print(json_text(value))
+
+
+def note(text: str) -> None:
+    """Tells the person something that is not part of the result."""
+    print(printable(text), file=sys.stderr)
+
+
+def cell(value: object) -> str:
+    match value:
+        case None:
+            return "-"
+        case datetime():
+            return f"{value:%Y-%m-%d %H:%M}"
+        case float():
+            return f"{value:.3f}"
+        case dict() | list():
+            return json_text(value)
+        case _:
+            return printable(str(value))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns. On a terminal the last one wraps; in a pipe each row is one line."""
+    lines = [[name.upper() for name in header], *([cell(value) for value in row] for row in rows)]
+    widths = [max(len(line[column]) for line in lines) for column in range(len(header) - 1)]
+    for *fixed, last in lines:
+        lead = "".join(text.ljust(width + 2) for text, width in zip(fixed, widths, strict=True))
+        room = shutil.get_terminal_size().columns - len(lead)
+        wrapped = textwrap.wrap(last, room) if sys.stdout.isatty() and room >= 30 else [last]
+        print((lead + ("\n" + " " * len(lead)).join(wrapped)).rstrip())
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    width = max(map(len, fields), default=0)
+    for name, value in fields.items():
+        text = value.isoformat() if isinstance(value, datetime) else cell(value)
+        print(f"{name:{width}}  {text}")

@@ -1,0 +1,62 @@
+"""Replies as a person reads them."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct, structs
+
+from reverie.api import replies
+from reverie_services.cli.output import note, print_fields, print_table
+
+
+def print_reply(reply: Struct, request: Struct | None = None) -> None:
+    match reply:
+        case replies.Recalled():
+            _print_hits(reply)
+        case replies.Listed():
+            rows = [(m.memory_id, m.occurred_at, _labelled(m)) for m in reply.memories]
+            _print_rows(("id", "occurred", "content"), rows, "No memories.")
+        case replies.Versions():
+            versions = [(v.seq, v.ts, v.ended_at, v.ended_by, _labelled(v)) for v in reply.versions]
+            _print_rows(("seq", "from", "until", "ended by", "content"), versions, "No versions.")
+        case replies.Rejections():
+            skipped = [(r.seq, r.stored_at, r.agent, r.kind, r.reason) for r in reply.rejected]
+            _print_rows(("seq", "stored", "agent", "kind", "reason"), skipped, "None rejected.")
+        case replies.Agents():
+            _print_rows(("agent", "memories"), list(reply.counts.items()), "No agents yet.")
+        case replies.Found():
+            fields = structs.asdict(reply.memory)
+            print_fields({name: v for name, v in fields.items() if v not in (None, [], {})})
+        case _:
+            fields = structs.asdict(reply)
+            print_fields({name: value for name, value in fields.items() if name != "view"})
+    if getattr(request, "dry_run", False):
+        note("Dry run: nothing changed.")
+    if cursor := getattr(reply, "cursor", None):
+        note(f"There is more: --cursor={cursor}")
+    if getattr(reply, "truncated", False):
+        note("The reply was cut short to fit one NATS message.")
+
+
+def _print_hits(reply: replies.Recalled) -> None:
+    rows: list[tuple[object, ...]] = []
+    for hit in reply.results:
+        rows.append((hit.score, hit.memory_id, hit.occurred_at, _labelled(hit)))
+        if hit.explain:
+            shares = sorted(hit.explain.items(), key=lambda share: -abs(share[1]))
+            text = "  ".join(f"{name} {share:+.3f}" for name, share in shares if share)
+            rows.append(("", "", "", f"= {text}"))
+    _print_rows(("score", "id", "occurred", "content"), rows, "No memories match.")
+    if reply.pending:
+        note(f"{reply.pending:,} memories are not embedded yet, and match by keyword only.")
+
+
+def _print_rows(header: tuple[str, ...], rows: Sequence[Sequence[object]], empty: str) -> None:
+    if rows:
+        print_table(header, rows)
+    else:
+        note(empty)
+
+
+def _labelled(memory: replies.Memory) -> str:
+    label = "[dreamed] " if memory.dreamed else "[imagined] " if memory.simulated else ""
+    return label + memory.content

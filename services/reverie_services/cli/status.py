@@ -1,0 +1,53 @@
+"""`reverie status`: whether NATS and each service are up, and how they are doing."""
+
+import argparse
+import asyncio
+
+import msgspec
+
+from reverie.api.replies import ServiceStatus
+from reverie.errors import TimedOut, Unavailable
+from reverie.log import subjects
+from reverie.log.bus import Bus, open_bus, resolve_url, without_secrets
+from reverie_services import SERVICES
+from reverie_services.cli.options import Commands, add_command
+from reverie_services.cli.output import cell, print_json, print_table
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(
+        commands, "status", "Show NATS and each service; exit 1 if one is down", run
+    )
+    parser.add_argument("--service", choices=SERVICES, help="ask only this one")
+
+
+async def service_status(bus: Bus, service: str) -> ServiceStatus:
+    try:
+        reply = await bus.request(subjects.status(service), b"{}", 5, service)
+    except TimedOut:
+        return ServiceStatus(service, ready=False, problem="not answering")
+    except Unavailable:
+        return ServiceStatus(service, ready=False, problem="not running")
+    return msgspec.json.decode(reply.data, type=ServiceStatus)
+
+
+async def run(arguments: argparse.Namespace) -> int:
+    names = [arguments.service] if arguments.service else SERVICES
+    async with open_bus(arguments.nats_url) as bus:
+        services = await asyncio.gather(*(service_status(bus, name) for name in names))
+        server = bus.nats.connected_server_version
+    version = f"{server.major}.{server.minor}.{server.patch}"
+    url = without_secrets(resolve_url(arguments.nats_url))
+    if arguments.json:
+        print_json({"nats": {"url": url, "version": version}, "services": services})
+    else:
+        rows = [("nats", "up", f"{url}, version {version}"), *map(_row, services)]
+        print_table(("service", "state", "detail"), rows)
+    return 0 if all(service.ready for service in services) else 1
+
+
+def _row(status: ServiceStatus) -> tuple[str, str, str]:
+    details = [f"{name} {cell(value)}" for name, value in status.figures.items()]
+    if status.problem:
+        details.insert(0, status.problem)
+    return status.service, "up" if status.ready else "down", ", ".join(details)

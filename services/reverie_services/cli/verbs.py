@@ -1,0 +1,110 @@
+"""A command for each verb of the table, with an option for each field of its request."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from reverie.api.verbs import VERBS, AdminVerb, Verb
+from reverie.decoding import convert, decode
+from reverie_services.cli.options import Commands, add_agent, add_command, client_for, time_text
+from reverie_services.cli.output import print_json
+from reverie_services.cli.replies import print_reply
+
+# These have commands of their own: `import` and `events rejected`.
+_HIDDEN_VERBS = frozenset({"append", "rejected", "all_rejected"})
+_TIMES = frozenset({"ts", "occurred_at", "expires_at", "since", "until", "as_of", "known_at", "at"})
+# Fields that may also be given without their option's name, in this order.
+_BARE = {"remember": ["content"], "revise": ["memory_id", "content"], "remember_many": ["memories"]}
+_BARE_ANYWHERE = ("query", "memory_id")
+
+
+def register(commands: Commands) -> None:
+    for name, verb in VERBS.items():
+        if name in _HIDDEN_VERBS:
+            continue
+        aliases = (name,) if "_" in name else ()
+        parser = add_command(
+            commands, name.replace("_", "-"), verb.summary, partial(run, verb), aliases=aliases
+        )
+        if not isinstance(verb, AdminVerb):
+            add_agent(parser)
+        # Inspecting every request type would double the time that a command takes to start.
+        if {name, name.replace("_", "-")} & set(sys.argv[1:2]):
+            _add_fields(parser, verb)
+
+
+async def run(verb: Verb[..., Any], arguments: argparse.Namespace) -> None:
+    given = {
+        name: value
+        for name in verb.request.__struct_fields__
+        for value in (getattr(arguments, f"bare_{name}", None), getattr(arguments, name))
+        if value is not None
+    }
+    request = convert(given, verb.request)
+    async with client_for(arguments) as client:
+        reply = await client.call(verb, request)
+    if arguments.json:
+        print_json(reply)
+    else:
+        print_reply(reply, request)
+
+
+def _add_fields(parser: argparse.ArgumentParser, verb: Verb[..., Any]) -> None:
+    shape = inspect.type_info(verb.request)
+    assert isinstance(shape, inspect.StructType)
+    options = {field.name: _option(field.name, field.type) for field in shape.fields}
+    for name in _BARE.get(verb.name) or [name for name in _BARE_ANYWHERE if name in options]:
+        parser.add_argument(f"bare_{name}", nargs="?", **options[name] | {"metavar": name})
+    for name, option in options.items():
+        flags = ["--" + name.replace("_", "-")]
+        flags += {"k": ["-k"], "tags": ["--tag"]}.get(name, [])
+        parser.add_argument(*flags, dest=name, **option)
+
+
+def _option(name: str, shape: inspect.Type) -> dict[str, Any]:
+    """The argparse settings that read a field of this type."""
+    description = ""
+    while isinstance(shape, inspect.Metadata | inspect.UnionType):
+        if isinstance(shape, inspect.Metadata):
+            description = (shape.extra_json_schema or {}).get("description", description)
+            shape = shape.type
+        else:
+            shape = shape.types[0]
+    read: Callable[[str], object] = str
+    match shape:
+        case _ if name in _TIMES:
+            return {"help": description, "type": time_text, "metavar": "TIME"}
+        case inspect.BoolType():
+            return {"help": description, "action": argparse.BooleanOptionalAction}
+        case inspect.ListType(item_type=inspect.StrType()):
+            return {"help": f"{description} (a,b)", "action": "extend", "type": _names}
+        case inspect.ListType() | inspect.DictType():
+            return {"help": f"{description} (JSON, @FILE or -)", "type": _json, "metavar": "JSON"}
+        case inspect.IntType():
+            read = int
+        case inspect.FloatType():
+            read = float
+    return {"help": description, "type": read}
+
+
+def _names(text: str) -> list[str]:
+    if text.startswith("["):
+        return decode(text.encode(), list[str])
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _json(text: str) -> object:
+    if text == "-":
+        return decode(sys.stdin.buffer.read(), object)
+    if text.startswith("@"):
+        return decode(Path(text[1:]).read_bytes(), object)
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None

@@ -1,0 +1,1 @@
+"""Recall: folds the log, embeds its texts, answers reads and accepts writes."""

@@ -1,0 +1,1 @@
+"""Requests, replies, the table of verbs that pairs them, and the clients."""

@@ -1,0 +1,147 @@
+"""What each verb gives back."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+
+class Memory(Struct, kw_only=True):
+    memory_id: str
+    content: str
+    importance: float
+    arousal: float
+    modality: str | None
+    source: str | None
+    conversation: str | None
+    tags: list[str]
+    metadata: dict[str, Any]
+    occurred_at: datetime
+    expires_at: datetime | None
+    simulated: bool
+    dreamed: bool
+    derived_from: list[str]
+    ts: datetime
+    seq: int
+
+
+class Hit(Memory, kw_only=True):
+    score: float
+    similarity: float | None  # None while the memory has no vector
+    explain: dict[str, float] | None = None
+
+
+class Version(Memory, kw_only=True):
+    ended_at: datetime | None = None
+    ended_by: str | None = None  # the kind of the event that ended it
+
+
+class Viewpoint(Struct):
+    """Sent back as `as_of_seq` and `at`, these repeat a read."""
+
+    seq: int
+    at: datetime
+
+
+class Written(Struct):
+    memory_id: str
+    seq: int
+
+
+class WrittenMany(Struct):
+    memory_ids: list[str]
+    seq: int
+
+
+class Appended(Struct):
+    accepted: int
+    duplicates: int
+    rejected: dict[int, str]  # the reason, by index in the request
+    seq: int
+
+
+class Ended(Struct):
+    count: int
+    seq: int
+
+
+class Recalled(Struct):
+    """Also a sequence of its results, best first."""
+
+    results: list[Hit]
+    pending: int
+    view: Viewpoint
+    truncated: bool = False
+
+    def __iter__(self) -> Iterator[Hit]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __getitem__(self, index: int) -> Hit:
+        return self.results[index]
+
+
+class Found(Struct):
+    memory: Memory
+    view: Viewpoint
+
+
+class Versions(Struct):
+    versions: list[Version]
+    cursor: str | None
+    view: Viewpoint
+
+
+class Listed(Struct):
+    memories: list[Memory]
+    cursor: str | None
+    view: Viewpoint
+
+
+class Stats(Struct):
+    count: int
+    synthetic: int
+    pending: int
+    rejected: int
+    erasing: int
+    seq: int
+    digest: str
+    view: Viewpoint
+
+
+class Rejection(Struct):
+    agent: str
+    seq: int
+    stored_at: datetime
+    kind: str
+    reason: str
+
+
+class Rejections(Struct):
+    rejected: list[Rejection]
+    cursor: str | None
+
+
+class Agents(Struct):
+    agents: list[str]
+    counts: dict[str, int]
+    cursor: str | None
+
+
+class ServiceStatus(Struct):
+    service: str
+    ready: bool
+    problem: str | None = None
+    figures: dict[str, int | float | str] = {}
+
+
+class ErrorBody(Struct):
+    code: str
+    message: str
+
+
+class Failure(Struct):
+    error: ErrorBody

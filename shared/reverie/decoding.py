@@ -1,0 +1,58 @@
+"""JSON from any client to a typed value, with null and "" read as an absent field."""
+
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from reverie.errors import InvalidInput
+
+T = TypeVar("T")
+
+
+def decode(data: bytes, kind: type[T]) -> T:
+    """The value, or `InvalidInput` that names the field at fault."""
+    try:
+        try:
+            decoded: T = _decoder(kind).decode(data)
+        except msgspec.ValidationError:
+            return convert(msgspec.json.decode(data), kind)
+    except RecursionError:
+        raise InvalidInput("the JSON is nested too deeply") from None
+    except (msgspec.DecodeError, ValueError) as error:
+        raise InvalidInput(f"not valid JSON: {error}") from None
+    return decoded
+
+
+def convert(value: object, kind: type[T]) -> T:
+    """As `decode`, for JSON that is already parsed."""
+    try:
+        return msgspec.convert(_without_absent(value, _shape(kind)), kind)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(str(error)[:300]) from None
+
+
+@cache
+def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind)
+
+
+@cache
+def _shape(kind: Any) -> inspect.Type:
+    return inspect.type_info(kind)
+
+
+def _without_absent(value: object, shape: inspect.Type) -> object:
+    if isinstance(shape, inspect.Metadata):
+        return _without_absent(value, shape.type)
+    if isinstance(shape, inspect.ListType) and isinstance(value, list):
+        return [_without_absent(item, shape.item_type) for item in value]
+    if isinstance(shape, inspect.StructType) and isinstance(value, dict):
+        fields = {field.name: field.type for field in shape.fields}
+        return {
+            name: _without_absent(item, fields[name]) if name in fields else item
+            for name, item in value.items()
+            if name not in fields or item not in (None, "")
+        }
+    return value

@@ -1,0 +1,65 @@
+"""One error for each condition that a caller can act on. `code` is its name on the wire."""
+
+from typing import ClassVar
+
+
+class ReverieError(Exception):
+    """The base of every error that Reverie raises on purpose. Its message names the cause."""
+
+    code: ClassVar[str] = "internal"
+    status: ClassVar[int] = 500
+
+
+class InvalidInput(ReverieError):
+    """A request, event, file or setting is malformed or past a limit. Nothing was written."""
+
+    code = "invalid_request"
+    status = 400
+
+
+class NotFound(ReverieError):
+    """The view holds no such memory."""
+
+    code = "not_found"
+    status = 404
+
+
+class Rejected(ReverieError):
+    """A well-formed write does not fit the memory's state, such as a revise after a forget."""
+
+    code = "rejected"
+    status = 409
+
+
+class Busy(ReverieError):
+    """The service's queue is full. Nothing was written, and a later try may succeed."""
+
+    code = "busy"
+    status = 429
+
+
+class Unavailable(ReverieError):
+    """NATS, a service or the embedding model cannot do the work now."""
+
+    code = "unavailable"
+    status = 503
+
+
+class TimedOut(Unavailable):
+    """No answer came. A write may have been stored: retry it with the same `event_id`."""
+
+    code = "timeout"
+    status = 504
+
+
+class Damaged(ReverieError):
+    """Stored data failed an integrity check."""
+
+    code = "damaged"
+    status = 500
+
+
+BY_CODE = {
+    error.code: error
+    for error in (InvalidInput, NotFound, Rejected, Busy, Unavailable, TimedOut, Damaged)
+}

@@ -1,0 +1,143 @@
+"""The events of the memory log, and their limits.
+
+An event's kind is the last part of its subject. Unknown fields are ignored, so that producers can
+add their own.
+"""
+
+from datetime import date
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from reverie.errors import InvalidInput
+from reverie.times import parse_time
+
+MAX_CONTENT_BYTES = 256 * 1024
+MAX_METADATA_BYTES = 16 * 1024
+MAX_METADATA_DEPTH = 8
+MAX_TAGS = 64
+MAX_DIMENSIONS = 8192
+
+if TYPE_CHECKING:
+    Time = str | float | date  # Python callers may pass dates, which travel as text.
+else:
+    Time = str | int | float
+
+Id = Annotated[str, Meta(min_length=1, max_length=256)]
+Ids = Annotated[list[Id], Meta(max_length=MAX_TAGS)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Text = Annotated[str, Meta(min_length=1)]
+Embedding = Annotated[list[float], Meta(max_length=MAX_DIMENSIONS)]
+EventId = Annotated[Id | None, Meta(description="applied once, ever, so a retry is safe")]
+
+
+def moment_of(value: Time | None, field: str, *, upper: bool = False) -> int | None:
+    """A `Time` field in microseconds, or None if it is absent."""
+    return parse_time(value.isoformat() if isinstance(value, date) else value, field, upper=upper)
+
+
+class Event(Struct, kw_only=True, omit_defaults=True):
+    event_id: EventId = None
+    ts: Annotated[Time | None, Meta(description="when it was recorded; may be backdated")] = None
+    agent_id: Annotated[str | None, Meta(description="ignored: the subject decides")] = None
+    schema_version: Annotated[int | float | str | None, Meta(description="1")] = None
+
+    def check(self) -> None:
+        """Raises `InvalidInput` for what the field types cannot express."""
+        if self.schema_version not in (None, "", 1, "1", "1.0"):
+            raise InvalidInput(f"unknown schema_version {str(self.schema_version)[:20]!r}")
+        moment_of(self.ts, "ts")
+
+
+class Attributes(Event, kw_only=True):
+    """What `remember` sets and `revise` changes, apart from the text."""
+
+    importance: Annotated[Share | None, Meta(description="0 to 1; default 0.5")] = None
+    arousal: Annotated[Share | None, Meta(description="emotional charge, 0 to 1; default 0")] = None
+    modality: Annotated[Id | None, Meta(description="any label, such as semantic")] = None
+    source: Annotated[Id | None, Meta(description="who said it")] = None
+    conversation: Annotated[Id | int | None, Meta(description="the thread it is a turn of")] = None
+    tags: Annotated[Ids | None, Meta(description="labels to filter by")] = None
+    metadata: Annotated[dict[str, Any] | None, Meta(description="JSON to filter by")] = None
+    occurred_at: Annotated[Time | None, Meta(description="what it is about; default ts")] = None
+    expires_at: Annotated[Time | None, Meta(description="when it ends by itself")] = None
+    embedding: Annotated[Embedding | None, Meta(description="a ready vector")] = None
+    embedding_model: Annotated[Id | None, Meta(description="the model that made it")] = None
+    simulated: Annotated[bool | None, Meta(description="imagined, not a fact")] = None
+    dreamed: Annotated[bool | None, Meta(description="dreamed, not a fact")] = None
+    derived_from: Annotated[Ids | None, Meta(description="ids of its source memories")] = None
+
+    def check(self) -> None:
+        super().check()
+        moment_of(self.occurred_at, "occurred_at")
+        moment_of(self.expires_at, "expires_at")
+        if self.metadata:
+            check_nested(self.metadata, "metadata")
+
+
+class Remember(Attributes):
+    content: Annotated[Text, Meta(description="the text")]
+    memory_id: Annotated[Id | None, Meta(description="an existing one gets a new version")] = None
+
+    def check(self) -> None:
+        super().check()
+        _check_content(self.content)
+
+
+class Revise(Attributes):
+    memory_id: Id
+    content: Annotated[Text | None, Meta(description="the new text")] = None
+
+    def check(self) -> None:
+        super().check()
+        if self.content is not None:
+            _check_content(self.content)
+
+
+class Ending(Event):
+    memory_id: Id
+    # On the last event of a request that ended many memories, so a retry can repeat its reply.
+    batch_size: int | None = None
+
+
+class Forget(Ending):
+    pass
+
+
+KINDS: dict[str, type[Event]] = {"remember": Remember, "revise": Revise, "forget": Forget}
+# Kannaka's agents log their reads too, which change nothing.
+IGNORED_KINDS = frozenset({"recall"})
+
+
+def kind_of(event: Event) -> str:
+    return next(name for name, kind in KINDS.items() if isinstance(event, kind))
+
+
+def check_nested(value: dict[str, Any], field: str) -> None:
+    """Raises `InvalidInput` if free-form JSON is too deep or too large."""
+    level: list[Any] = [value]
+    for _ in range(MAX_METADATA_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            break
+    else:
+        raise InvalidInput(f"{field} is nested deeper than {MAX_METADATA_DEPTH} levels")
+    _check_size(value, field, MAX_METADATA_BYTES)
+
+
+def _check_content(content: str) -> None:
+    if content.isspace():
+        raise InvalidInput("content is empty")
+    if len(content) > MAX_CONTENT_BYTES // 6:  # JSON spends at most six bytes on a character
+        _check_size(content, "content", MAX_CONTENT_BYTES, framing=len('""'))
+
+
+def _check_size(value: object, field: str, limit: int, framing: int = 0) -> None:
+    if (size := len(msgspec.json.encode(value)) - framing) > limit:
+        raise InvalidInput(f"{field} is {size:,} bytes as JSON; the limit is {limit // 1024} KiB")

@@ -1,0 +1,58 @@
+"""Agent ids, and the ids and hashes that Reverie derives from other values."""
+
+import hashlib
+import re
+
+from reverie.errors import InvalidInput
+
+SUBSTRATE_AGENT = "kannaka-substrate"
+RESERVED_AGENTS = frozenset({"memory", "substrate", SUBSTRATE_AGENT})
+
+_AGENT = re.compile(r"[A-Za-z0-9_-]{1,64}")
+# Stored ids depend on this value, so it can never change.
+_NAMESPACE = bytes.fromhex("6f1c0c5e8a0d4b7e9d3b52e1a7c4f980")
+
+
+def is_agent(name: str) -> bool:
+    return _AGENT.fullmatch(name) is not None and name not in RESERVED_AGENTS
+
+
+def checked_agent(name: str) -> str:
+    """The name itself, if it can be an agent id."""
+    if is_agent(name):
+        return name
+    problem = "is reserved" if name in RESERVED_AGENTS else "must match [A-Za-z0-9_-]{1,64}"
+    raise InvalidInput(
+        f"agent id {name[:80]!r} {problem}. For an e-mail address or any other name, use user= in "
+        "Python or --user: they give the id u_ + the first 32 hex digits of its SHA-256"
+    )
+
+
+def agent_for(agent: str | None, user: str | None) -> str:
+    """The agent id that exactly one of an id and a user's name stands for."""
+    if user and agent is None:
+        return "u_" + hashlib.sha256(user.encode(errors="surrogateescape")).hexdigest()[:32]
+    if agent is None or user is not None:
+        raise InvalidInput("name either an agent or a user")
+    return checked_agent(agent)
+
+
+def derived_id(name: str) -> str:
+    """The UUIDv5 of a name. `uuid.uuid5` gives the same, but takes a tenth of the fold's time."""
+    h = hashlib.sha1(_NAMESPACE + name.encode(), usedforsecurity=False).hexdigest()
+    variant = "89ab"[int(h[16], 16) & 3]
+    return f"{h[:8]}-{h[8:12]}-5{h[13:16]}-{variant}{h[17:20]}-{h[20:32]}"
+
+
+def default_memory_id(agent: str, event_id: str) -> str:
+    return derived_id(f"memory/{agent}/{event_id}")
+
+
+def key_of(data: bytes) -> bytes:
+    """A 16-byte hash that stands for the data wherever equality must be exact."""
+    return hashlib.blake2b(data, digest_size=16).digest()
+
+
+def code_of(text: str) -> int:
+    """A signed 64-bit hash, for a value kept in an integer column."""
+    return int.from_bytes(key_of(text.encode())[:8], "little", signed=True)

@@ -1,0 +1,1 @@
+"""Access to NATS and its streams."""

@@ -1,0 +1,196 @@
+"""A NATS connection with safe defaults, whose failures are Reverie's own errors."""
+
+import asyncio
+import itertools
+import os
+import re
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
+
+import msgspec
+import nats.errors
+from nats.aio.client import Client as Nats
+from nats.aio.msg import Msg
+
+from reverie.errors import InvalidInput, TimedOut, Unavailable
+
+DEFAULT_URL = "nats://127.0.0.1:4222"
+JETSTREAM_TIMEOUT = 10.0
+
+_WINDOW = 256  # publishes in flight for one caller
+
+
+class NoResponders(Unavailable):
+    """The message reached nobody, so it is safe to send again."""
+
+
+class JetStreamError(Unavailable):
+    """The server refused a JetStream call. `number` is its `err_code`."""
+
+    def __init__(self, error: dict[str, Any]) -> None:
+        super().__init__(f"JetStream: {error.get('description')}")
+        self.number: int = error.get("err_code", 0)
+
+
+class _Ack(msgspec.Struct):
+    seq: int = 0
+    error: dict[str, Any] | None = None
+
+
+_decode_ack = msgspec.json.Decoder(_Ack).decode
+
+
+class _Window:
+    """The PubAcks that one batch of publishes is waiting for."""
+
+    def __init__(self, size: int) -> None:
+        self.replies: dict[int, Msg] = {}
+        self.size = size
+        self.complete = asyncio.Event()
+
+
+class Bus:
+    def __init__(self, nats: Nats) -> None:
+        self.nats = nats
+        self._ack_inbox = ""
+        self._windows: dict[int, _Window] = {}
+        self._window_ids = itertools.count()
+
+    @property
+    def max_payload(self) -> int:
+        return self.nats.max_payload
+
+    async def send(self, subject: str, data: bytes = b"", reply: str = "") -> None:
+        """Publishes with no acknowledgement."""
+        with self._translated("NATS"):
+            await self.nats.publish(subject, data, reply)
+
+    async def request(self, subject: str, data: bytes, timeout: float, responder: str) -> Msg:
+        with self._translated(responder):
+            return await self.nats.request(subject, data, timeout)
+
+    async def jetstream(
+        self, api: str, body: object = None, timeout: float = JETSTREAM_TIMEOUT
+    ) -> dict[str, Any]:
+        """The server's reply to `$JS.API.<api>`."""
+        data = b"" if body is None else msgspec.json.encode(body)
+        try:
+            message = await self.request(f"$JS.API.{api}", data, timeout, "JetStream")
+        except NoResponders:
+            if not self.nats.is_connected:
+                raise
+            raise Unavailable("JetStream is off on this NATS server: start it with -js") from None
+        reply: dict[str, Any] = msgspec.json.decode(message.data)
+        if "error" in reply:
+            raise JetStreamError(reply["error"])
+        return reply
+
+    async def store(self, messages: Sequence[tuple[str, bytes]]) -> list[int]:
+        """The stream sequence of each (subject, data), once the server has acknowledged them all.
+
+        They are stored in order. This is four times as fast as a task and a `js.publish` each.
+        """
+        if not self._ack_inbox:
+            self._ack_inbox = self.nats.new_inbox()
+            await self.nats.subscribe(f"{self._ack_inbox}.*.*", cb=self._on_ack)
+        sequences: list[int] = []
+        for start in range(0, len(messages), _WINDOW):
+            sequences += await self._store_window(messages[start : start + _WINDOW])
+        return sequences
+
+    async def _store_window(self, messages: Sequence[tuple[str, bytes]]) -> list[int]:
+        window_id = next(self._window_ids)
+        window = self._windows[window_id] = _Window(len(messages))
+        try:
+            with self._translated("JetStream"):
+                for index, (subject, data) in enumerate(messages):
+                    await self.nats.publish(subject, data, f"{self._ack_inbox}.{window_id}.{index}")
+                async with asyncio.timeout(JETSTREAM_TIMEOUT):
+                    await window.complete.wait()
+        finally:
+            del self._windows[window_id]
+        return [_acknowledged(window.replies[index]) for index in range(len(messages))]
+
+    async def _on_ack(self, message: Msg) -> None:
+        _, window_id, index = message.subject.rsplit(".", 2)
+        if window := self._windows.get(int(window_id)):
+            window.replies[int(index)] = message
+            if len(window.replies) == window.size:
+                window.complete.set()
+
+    @contextmanager
+    def _translated(self, responder: str) -> Iterator[None]:
+        try:
+            yield
+        except nats.errors.NoRespondersError:
+            raise NoResponders(f"{responder} is not running. Start it with `reverie up`") from None
+        except nats.errors.MaxPayloadError:
+            raise InvalidInput(
+                f"the message is larger than the server's max_payload, {self.max_payload:,} bytes"
+            ) from None
+        except TimeoutError:
+            raise TimedOut(f"{responder} did not answer in time") from None
+        except (nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError):
+            raise NoResponders("the connection to NATS is down") from None
+
+
+def _acknowledged(reply: Msg) -> int:
+    if not reply.data:
+        raise NoResponders("no stream captures the subject. Run `reverie events init`")
+    ack = _decode_ack(reply.data)
+    if ack.error:
+        raise JetStreamError(ack.error)
+    return ack.seq
+
+
+def resolve_url(url: str | None) -> str:
+    return url or os.environ.get("REVERIE_NATS_URL") or DEFAULT_URL
+
+
+def without_secrets(url: str) -> str:
+    return re.sub(r"[^/,]*@", "", url)
+
+
+@asynccontextmanager
+async def open_bus(url: str | None = None, *, patience: float = 0) -> AsyncIterator[Bus]:
+    """A connection that reconnects for ever, once it is made within `patience` seconds."""
+    nats_client = await _connect(resolve_url(url), patience)
+    try:
+        yield Bus(nats_client)
+    finally:
+        with suppress(nats.errors.Error, OSError, RuntimeError):
+            await nats_client.close()
+
+
+async def _connect(url: str, patience: float) -> Nats:
+    servers = url.split(",")
+    client, failures = Nats(), list[Exception]()
+    deadline = asyncio.get_running_loop().time() + patience
+    connected = False
+
+    async def on_error(error: Exception) -> None:
+        # With endless reconnects nats-py also retries the first connection for ever.
+        if not connected:
+            failures.append(error)
+            if len(failures) >= len(servers) and asyncio.get_running_loop().time() >= deadline:
+                raise nats.errors.Error(str(error) or "timed out")
+
+    try:
+        await client.connect(
+            servers if len(servers) > 1 else url,
+            error_cb=on_error,
+            max_reconnect_attempts=-1,
+            reconnect_time_wait=0.25,  # type: ignore[arg-type]
+            ping_interval=5,
+            max_outstanding_pings=3,
+            # Fail a publish while disconnected, rather than send it after the caller gave up.
+            pending_size=0,
+        )
+    except (nats.errors.Error, OSError, ValueError) as error:
+        raise Unavailable(
+            f"cannot reach NATS at {without_secrets(url)} ({error}). "
+            "Start it with `reverie up`, or set --nats-url or REVERIE_NATS_URL"
+        ) from None
+    connected = True
+    return client

@@ -1,0 +1,129 @@
+"""The streams, and questions about what they hold."""
+
+import base64
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from reverie.errors import Unavailable
+from reverie.log import subjects
+from reverie.log.bus import Bus, JetStreamError
+from reverie.log.message import Checkpoint, Message
+from reverie.times import from_datetime
+
+MEMORY = "KANNAKA_MEMORY_EVENTS"
+SUBSTRATE = "KANNAKA_SUBSTRATE_EVENTS"
+SNAPSHOTS = "KANNAKA_SNAPSHOTS"
+T3 = "T3_MEMORY"
+WORLDS = "WORLDS_EVENTS"
+
+SUBJECTS = {
+    MEMORY: subjects.memory_event("*", ">"),
+    SUBSTRATE: subjects.substrate_event("*"),
+    SNAPSHOTS: "KANNAKA.snapshots.>",
+    T3: subjects.t3("*", "*"),
+    WORLDS: "platform.worlds.*.*",
+}
+
+NO_STREAM = 10059
+NO_MESSAGE = 10037
+_LOSSY_LIMITS = ("max_age", "max_msgs_per_subject")
+
+
+class StreamState(Struct, frozen=True):
+    created: str
+    first_seq: int
+    last_seq: int
+    deleted: int  # only ever a hint that something changed: 2.9 miscounts after a crash
+    size: int
+
+
+async def declare_streams(bus: Bus, names: Iterable[str] = SUBJECTS) -> list[str]:
+    """The names of the streams that were missing and now exist."""
+    created = []
+    for name in names:
+        try:
+            _check_lossless((await bus.jetstream(f"STREAM.INFO.{name}"))["config"])
+        except JetStreamError as error:
+            if error.number != NO_STREAM:
+                raise
+            config = {
+                "name": name,
+                "subjects": [SUBJECTS[name]],
+                "storage": "file",
+                "retention": "limits",
+                "discard": "new",  # a full disk refuses writes, and never drops old ones
+                "num_replicas": 1,
+            }
+            await bus.jetstream(f"STREAM.CREATE.{name}", config)
+            created.append(name)
+    return created
+
+
+def _check_lossless(config: dict[str, Any]) -> None:
+    """Refuses a stream of ours that someone else made, if it would drop events by itself."""
+    limits: tuple[str, ...] = _LOSSY_LIMITS
+    if config["discard"] == "old":
+        limits += ("max_msgs", "max_bytes")
+    lossy = [name for name in limits if config.get(name, 0) > 0]
+    lossy += [
+        name
+        for name, safe in (("retention", "limits"), ("storage", "file"))
+        if config[name] != safe
+    ]
+    if lossy and config["name"] in (MEMORY, SUBSTRATE, WORLDS):
+        raise Unavailable(
+            f"stream {config['name']} would delete events because of its {', '.join(lossy)}. "
+            "Reverie needs file storage and no limit that discards: change it with `nats stream edit`"
+        )
+
+
+async def stream_state(bus: Bus, stream: str) -> StreamState:
+    info = await bus.jetstream(f"STREAM.INFO.{stream}")
+    state = info["state"]
+    return StreamState(
+        info["created"],
+        state["first_seq"],
+        state["last_seq"],
+        state.get("num_deleted", 0),
+        state["bytes"],
+    )
+
+
+async def stored_subjects(bus: Bus, stream: str, pattern: str = ">") -> list[str]:
+    """Every subject under the pattern that holds a message."""
+    found: list[str] = []
+    while True:
+        query = {"subjects_filter": pattern, "offset": len(found)}
+        info = await bus.jetstream(f"STREAM.INFO.{stream}", query)
+        page = info["state"].get("subjects") or {}
+        found += page
+        if not page or len(found) >= info.get("total", 0):
+            return found
+
+
+async def get_message(bus: Bus, stream: str, **query: int | str) -> Message | None:
+    """The message at `seq`, the first from there with `next_by_subj`, or the `last_by_subj`."""
+    try:
+        stored = (await bus.jetstream(f"STREAM.MSG.GET.{stream}", query))["message"]
+    except JetStreamError as error:
+        if error.number == NO_MESSAGE:
+            return None
+        raise
+    data = base64.b64decode(stored.get("data", ""))
+    return Message(stored["seq"], _nanoseconds(stored["time"]), stored["subject"], data)
+
+
+async def holds(bus: Bus, stream: str, checkpoint: Checkpoint) -> bool | None:
+    """Whether the stream has the checkpoint's own message; None if it has none at that sequence."""
+    if checkpoint.seq == 0:
+        return True
+    message = await get_message(bus, stream, seq=checkpoint.seq)
+    return message and message.stored_ns == checkpoint.stored_ns
+
+
+def _nanoseconds(rfc3339: str) -> int:
+    seconds, _, fraction = rfc3339.removesuffix("Z").partition(".")
+    return from_datetime(datetime.fromisoformat(seconds)) * 1000 + int(fraction.ljust(9, "0"))

@@ -1,0 +1,196 @@
+"""Reading a stream in order, with nothing missed or repeated, across reconnects.
+
+nats-py's ordered consumer drops messages on overflow, and `fetch()` is a quarter as fast. So this
+sends raw pull requests to an ephemeral consumer, checks that deliveries are consecutive, and makes
+a new consumer after the last applied message whenever anything looks wrong.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from types import TracebackType
+from typing import Self
+
+import msgspec
+import nats.errors
+from nats.aio.msg import Msg
+
+from reverie.errors import Unavailable
+from reverie.log.bus import Bus
+from reverie.log.message import START, Checkpoint, Message
+from reverie.log.streams import get_message, stream_state
+
+_BATCH = 1000
+_PULL_SECONDS = 5
+_PULL = msgspec.json.encode(
+    {"batch": _BATCH, "max_bytes": 8 << 20, "expires": _PULL_SECONDS * 10**9}
+)
+_STALL_SECONDS = 1.0
+
+Apply = Callable[[list[Message]], None]
+
+
+class Tail:
+    """While it is entered, hands each message after `after` to `apply`, in batches.
+
+    `verify` runs before each new consumer, and may raise to stop the tail for good.
+    """
+
+    def __init__(
+        self,
+        bus: Bus,
+        stream: str,
+        apply: Apply,
+        *,
+        subject: str | None = None,
+        after: Checkpoint = START,
+        verify: Callable[[Checkpoint], Awaitable[None]] | None = None,
+    ) -> None:
+        self.last = after  # the last message applied
+        self.position = after.seq  # nothing up to here is left to apply
+        self._bus, self._stream, self._subject = bus, stream, subject
+        self._apply, self._verify = apply, verify
+        self._arrivals: list[Msg] = []
+        self._arrived = asyncio.Event()
+        self._advanced = asyncio.Event()
+        self._suspect = False
+
+    async def __aenter__(self) -> Self:
+        self._task = asyncio.create_task(self._run())
+        self._task.add_done_callback(lambda _: self._advanced.set())
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self._task.cancel()
+        await asyncio.gather(self._task, return_exceptions=True)
+
+    def check(self) -> None:
+        """Raises whatever stopped the tail, if it has stopped."""
+        if self._task.done():
+            raise (None if self._task.cancelled() else self._task.exception()) or Unavailable(
+                "the service is stopping"
+            )
+
+    async def reach(self, seq: int) -> None:
+        """Returns once every message up to the sequence is applied."""
+        patience = 0.004
+        while self.position < seq:
+            self.check()
+            before = self.position
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await self._advanced.wait()
+            if self.position > before:
+                patience = min(patience, 0.05)
+                continue
+            # The sequence may name a deleted message, or one outside our subject.
+            following = await get_message(
+                self._bus, self._stream, seq=before + 1, next_by_subj=self._subject or ">"
+            )
+            if following is None or following.seq > seq:
+                self.position = max(self.position, seq)
+            elif patience >= _STALL_SECONDS and self.position == before:
+                self._suspect = True
+                self._arrived.set()
+            patience = min(patience * 2, 30)
+
+    async def _run(self) -> None:
+        while True:
+            try:
+                await self._consume()
+            except (Unavailable, nats.errors.Error):
+                await asyncio.sleep(0.2)
+
+    async def _consume(self) -> None:
+        if self._verify:
+            await self._verify(self.last)
+        config = {
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": self.position + 1,
+            "filter_subject": self._subject or "",
+            "ack_policy": "none",
+            "inactive_threshold": 120 * 10**9,
+            "mem_storage": True,
+            "num_replicas": 1,
+        }
+        request = {"stream_name": self._stream, "config": config}
+        name = (await self._bus.jetstream(f"CONSUMER.CREATE.{self._stream}", request))["name"]
+        consumer = f"{self._stream}.{name}"
+        subscription = await self._bus.nats.subscribe(self._bus.nats.new_inbox(), cb=self._receive)
+        try:
+            await self._pull(f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", subscription.subject)
+        finally:
+            with suppress(Unavailable, nats.errors.Error):
+                await subscription.unsubscribe()
+                await self._bus.jetstream(f"CONSUMER.DELETE.{consumer}", timeout=1)
+
+    async def _pull(self, subject: str, inbox: str) -> None:
+        """Returns when the consumer can no longer be trusted."""
+        self._arrivals, self._suspect = [], False
+        reconnects = self._bus.nats.stats["reconnects"]
+        delivered, owed = 0, _BATCH
+        await self._bus.send(subject, _PULL, inbox)
+        while not self._suspect and self._bus.nats.stats["reconnects"] == reconnects:
+            messages = []
+            for arrival in await self._next_arrivals():
+                if not arrival.reply:
+                    self._suspect = self._suspect or not _ends_pull(arrival)
+                    owed = 0
+                    continue
+                tokens = arrival.reply.split(".")
+                seq, number, stored_ns = tokens[5:8] if len(tokens) == 9 else tokens[7:10]
+                delivered, owed = delivered + 1, owed - 1
+                if int(number) != delivered:
+                    self._suspect = True
+                    break
+                if int(seq) > self.position:
+                    messages.append(
+                        Message(int(seq), int(stored_ns), arrival.subject, arrival.data)
+                    )
+            if messages:
+                self._commit(messages)
+            if owed <= 0:
+                owed = _BATCH
+                await self._bus.send(subject, _PULL, inbox)
+
+    def _commit(self, messages: list[Message]) -> None:
+        self._apply(messages)
+        self.last = Checkpoint(messages[-1].seq, messages[-1].stored_ns)
+        self.position = self.last.seq
+        self._advanced.set()
+        self._advanced = asyncio.Event()
+
+    async def _next_arrivals(self) -> list[Msg]:
+        try:
+            async with asyncio.timeout(_PULL_SECONDS + 2):
+                await self._arrived.wait()
+        except TimeoutError:
+            self._suspect = True
+        self._arrived.clear()
+        arrivals, self._arrivals = self._arrivals, []
+        return arrivals
+
+    async def _receive(self, message: Msg) -> None:
+        self._arrivals.append(message)
+        self._arrived.set()
+
+
+def _ends_pull(status: Msg) -> bool:
+    """Whether a status only says that one pull request is used up."""
+    headers = status.headers or {}
+    description = headers.get("Description", "")
+    return headers.get("Status") == "408" or "MaxBytes" in description or "Completed" in description
+
+
+async def read(
+    bus: Bus, stream: str, apply: Apply, *, subject: str | None = None, after: Checkpoint = START
+) -> Checkpoint:
+    """Applies what the stream holds now, and returns the checkpoint of the last such message."""
+    last_seq = (await stream_state(bus, stream)).last_seq
+    if last_seq <= after.seq:
+        return after
+    async with Tail(bus, stream, apply, subject=subject, after=after) as tail:
+        await tail.reach(last_seq)
+    return tail.last

@@ -1,0 +1,128 @@
+"""Real NATS servers and real Reverie processes for the tests."""
+
+import asyncio
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from importlib import import_module
+
+from reverie.log import subjects
+from reverie.log.bus import open_bus
+from reverie_services.cli.status import service_status
+
+REVERIE = [sys.executable, "-m", "reverie_services"]
+MAPPING = f'mappings {{ "{subjects.KANNAKA_ORDER}": "{subjects.KANNAKA_ORDER_MAPPED}" }}\n'
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def nats_binary():
+    path = os.environ["PATH"] + os.pathsep + "/usr/sbin"
+    return os.environ.get("NATS_SERVER_BIN") or shutil.which("nats-server", path=path)
+
+
+@cache
+def docker_answers():
+    if "NATS_SERVER_BIN" in os.environ or not shutil.which("docker"):
+        return False
+    return subprocess.run(["docker", "info"], capture_output=True).returncode == 0
+
+
+class LocalNats:
+    """A nats-server process that can be killed, and started again on the same port and store."""
+
+    def __init__(self, folder, settings=""):
+        folder.mkdir(parents=True, exist_ok=True)
+        self.port = free_port()
+        self.url = f"nats://127.0.0.1:{self.port}"
+        self.store = folder / "store"
+        self.config = folder / "nats.conf"
+        self.config.write_text(
+            f'listen: "127.0.0.1:{self.port}"\njetstream {{ store_dir: "{self.store}" }}\n'
+            + MAPPING
+            + settings
+        )
+
+    def start(self):
+        self.process = subprocess.Popen(
+            [nats_binary(), "-c", self.config], stderr=subprocess.DEVNULL
+        )
+        while self.process.poll() is None:
+            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+                return self
+            time.sleep(0.01)
+        raise RuntimeError("nats-server did not start")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    __enter__ = start
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+async def eventually(check, timeout=30):
+    """The first true result of an async check."""
+    async with asyncio.timeout(timeout):
+        while not (result := await check()):
+            await asyncio.sleep(0.02)
+    return result
+
+
+async def wait_until_ready(url, *names, alive=lambda: None):
+    async def ready():
+        alive()
+        return all([(await service_status(bus, name)).ready for name in names])
+
+    async with open_bus(url) as bus:
+        await eventually(ready, timeout=120)
+
+
+@asynccontextmanager
+async def services(url, *names, ready=True):
+    """Runs services in this process, each on its own connection."""
+
+    async def serve(name):
+        async with open_bus(url) as bus:
+            await import_module(f"reverie_services.{name}.service").run(bus)
+
+    tasks = [asyncio.create_task(serve(name)) for name in names]
+
+    def raise_failures():
+        for task in tasks:
+            if task.done():
+                task.result()
+
+    try:
+        if ready:
+            await wait_until_ready(url, *names, alive=raise_failures)
+        yield
+        raise_failures()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def cli(url, *arguments, stdin=b"", env=None, check=True):
+    """The finished `reverie` process, with its output as text."""
+    command = [*REVERIE, *map(str, arguments)]
+    environment = os.environ | {"REVERIE_NATS_URL": url} | (env or {})
+    done = await asyncio.to_thread(
+        subprocess.run, command, input=stdin, capture_output=True, env=environment
+    )
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == 0 or not check, done.stderr
+    return done
