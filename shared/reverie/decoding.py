@@ -1,5 +1,6 @@
 """JSON from any client to a typed value, with null and "" read as an absent field."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
@@ -33,14 +34,8 @@ def convert(value: object, kind: type[T]) -> T:
         raise InvalidInput(str(error)[:300]) from None
 
 
-@cache
-def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(kind)
-
-
-@cache
-def _shape(kind: Any) -> inspect.Type:
-    return inspect.type_info(kind)
+_decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decoder)
+_shape: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 
 
 def _without_absent(value: object, shape: inspect.Type) -> object:

@@ -105,7 +105,33 @@ class Forget(Ending):
     pass
 
 
-KINDS: dict[str, type[Event]] = {"remember": Remember, "revise": Revise, "forget": Forget}
+class Erase(Ending):
+    pass
+
+
+class EraseAll(Event):
+    """Erases every earlier event of the agent."""
+
+    batch_size: int | None = None
+
+
+class Erased(Event):
+    """The permanent record of an erasure: first what is about to go, then that it has gone."""
+
+    sequences: list[Annotated[int, Meta(ge=1, lt=2**63)]] = []
+    event_hashes: list[Annotated[str, Meta(pattern=r"^[0-9a-f]{32}$", max_length=32)]] = []
+    completed: int | None = None  # every erasure that began by this sequence is finished
+
+
+KINDS: dict[str, type[Event]] = {
+    "remember": Remember,
+    "revise": Revise,
+    "forget": Forget,
+    "erase": Erase,
+    "erase_all": EraseAll,
+    "erased": Erased,
+}
+ERASING_KINDS = frozenset({"erase", "erase_all", "erased"})
 # Kannaka's agents log their reads too, which change nothing.
 IGNORED_KINDS = frozenset({"recall"})
 

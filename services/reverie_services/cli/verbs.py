@@ -60,7 +60,7 @@ def _add_fields(parser: argparse.ArgumentParser, verb: Verb[..., Any]) -> None:
     assert isinstance(shape, inspect.StructType)
     options = {field.name: _option(field.name, field.type) for field in shape.fields}
     for name in _BARE.get(verb.name) or [name for name in _BARE_ANYWHERE if name in options]:
-        parser.add_argument(f"bare_{name}", nargs="?", **options[name] | {"metavar": name})
+        parser.add_argument(f"bare_{name}", nargs="?", **options[name]).metavar = name
     for name, option in options.items():
         flags = ["--" + name.replace("_", "-")]
         flags += {"k": ["-k"], "tags": ["--tag"]}.get(name, [])

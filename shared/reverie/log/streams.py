@@ -76,7 +76,7 @@ def _check_lossless(config: dict[str, Any]) -> None:
     if lossy and config["name"] in (MEMORY, SUBSTRATE, WORLDS):
         raise Unavailable(
             f"stream {config['name']} would delete events because of its {', '.join(lossy)}. "
-            "Reverie needs file storage and no limit that discards: change it with `nats stream edit`"
+            "Reverie needs file storage and no limit that discards: see `nats stream edit`"
         )
 
 
@@ -121,7 +121,7 @@ async def holds(bus: Bus, stream: str, checkpoint: Checkpoint) -> bool | None:
     if checkpoint.seq == 0:
         return True
     message = await get_message(bus, stream, seq=checkpoint.seq)
-    return message and message.stored_ns == checkpoint.stored_ns
+    return None if message is None else message.stored_ns == checkpoint.stored_ns
 
 
 def _nanoseconds(rfc3339: str) -> int:

@@ -1,0 +1,160 @@
+"""Embeds new rows and announces every row on T3_MEMORY: at least once, and in each agent's order.
+
+There is no queue to lose. The work is whatever rows are not yet marked as announced, and a restart
+learns those marks from T3_MEMORY itself.
+"""
+
+import asyncio
+from bisect import bisect_right
+from collections.abc import Iterator
+
+import numpy as np
+import structlog
+
+from reverie import t3
+from reverie.embedding.embedder import Embedder
+from reverie.embedding.vectors import Vector
+from reverie.errors import ReverieError, Unavailable
+from reverie.hrm.medium import Hrm
+from reverie.hrm.rows import ERASED, NOT_A_VERSION
+from reverie.log.bus import Bus
+
+_BATCH_ROWS = 64
+_BATCH_CHARACTERS = 64_000
+_AGENTS_AT_ONCE = 16
+_SMALL_BACKLOG = 4
+
+log = structlog.get_logger()
+
+
+class _Backlog:
+    """One agent's rows from `done` on, and the task that works through them."""
+
+    def __init__(self, hrm: Hrm, done: int) -> None:
+        self.hrm, self.done = hrm, done
+        self.advanced = asyncio.Event()
+        self.task: asyncio.Task[None]
+
+    def advance(self, done: int) -> None:
+        self.done = done
+        self.advanced.set()
+        self.advanced = asyncio.Event()
+
+
+class Announcer:
+    def __init__(self, bus: Bus, embedder: Embedder) -> None:
+        self.problem: str | None = None  # why the last attempt failed, until one succeeds
+        self._bus, self._embedder = bus, embedder
+        self._backlogs: dict[str, _Backlog] = {}
+        self._done: dict[str, int] = {}
+        self._turns = asyncio.Semaphore(_AGENTS_AT_ONCE)
+
+    def wake(self, hrm: Hrm) -> None:
+        """Starts on the agent's new rows, unless that is under way."""
+        done = self._done.get(hrm.agent, 0)
+        if hrm.agent not in self._backlogs and done < len(hrm.rows):
+            backlog = self._backlogs[hrm.agent] = _Backlog(hrm, done)
+            backlog.task = asyncio.create_task(self._work(backlog))
+
+    async def stop(self) -> None:
+        tasks = [backlog.task for backlog in self._backlogs.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self._backlogs.clear()
+        self._done.clear()
+
+    def waiting(self, agent: str | None = None) -> int:
+        """How many rows of the agent, or of all, are still to be announced."""
+        backlogs = self._backlogs.values() if agent is None else [self._backlogs.get(agent)]
+        return sum(len(backlog.hrm.rows) - backlog.done for backlog in backlogs if backlog)
+
+    async def reach(self, hrm: Hrm, seq: int) -> None:
+        """Returns once the agent's rows up to the sequence have vectors and are announced."""
+        rows = bisect_right(hrm.rows.seq.values, seq)
+        while (backlog := self._backlogs.get(hrm.agent)) and backlog.done < rows:
+            try:
+                async with asyncio.timeout(10):
+                    await backlog.advanced.wait()
+            except TimeoutError:
+                if self.problem:
+                    raise Unavailable(f"vectors are delayed: {self.problem}") from None
+
+    async def _work(self, backlog: _Backlog) -> None:
+        hrm, delay = backlog.hrm, 0.1
+        while backlog.done < len(hrm.rows):
+            try:
+                await self._drain(backlog)
+            except Exception as error:
+                if not isinstance(error, ReverieError):
+                    log.exception("announcing failed", agent=hrm.agent)
+                elif self.problem is None:
+                    log.warning("announcing is delayed", reason=str(error))
+                self.problem = str(error) if isinstance(error, ReverieError) else "internal error"
+                await asyncio.sleep(delay := min(delay * 2, 5))
+        self._done[hrm.agent] = backlog.done
+        del self._backlogs[hrm.agent]
+
+    async def _drain(self, backlog: _Backlog) -> None:
+        """Embeds each batch while the one before it is being published."""
+        hrm = backlog.hrm
+        publishing = asyncio.get_running_loop().create_future()
+        publishing.set_result(None)
+        recent: dict[str, list[Vector]] = {}
+        try:
+            for rows, end in _batches(hrm, backlog.done):
+                recent = await self._embed(hrm, rows, recent)
+                await publishing
+                publishing = asyncio.create_task(self._publish(backlog, rows, end, recent))
+            await publishing
+        finally:
+            publishing.cancel()
+
+    async def _embed(
+        self, hrm: Hrm, rows: list[int], known: dict[str, list[Vector]]
+    ) -> dict[str, list[Vector]]:
+        """The vectors of these rows' texts, for rows that have none."""
+        texts = {
+            hrm.rows.content(row): None
+            for row in rows
+            if not hrm.rows.flags.values[row] & NOT_A_VERSION and not hrm.share_vectors(row)
+        }
+        vectors = {text: known[text] for text in texts if text in known}
+        if new := [text for text in texts if text not in vectors]:
+            urgent = self.waiting(hrm.agent) <= _SMALL_BACKLOG and not self._turns.locked()
+            async with self._turns:
+                vectors |= zip(new, await self._embedder.texts(new, urgent=urgent), strict=True)
+        return vectors
+
+    async def _publish(
+        self, backlog: _Backlog, rows: list[int], end: int, fresh: dict[str, list[Vector]]
+    ) -> None:
+        hrm, flags = backlog.hrm, backlog.hrm.rows.flags
+        vectors = {
+            row: hrm.passages.vectors(row) or fresh.get(hrm.rows.content(row), [])
+            for row in rows
+            if not flags.values[row] & ERASED
+        }
+        await self._bus.store([t3.announcement(hrm, row, own) for row, own in vectors.items()])
+        for row, own in vectors.items():
+            hrm.announced.values[row] = True
+            if own and not hrm.share_vectors(row):
+                hrm.passages.attach(row, own)
+        self.problem = None
+        backlog.advance(end)
+
+
+def _batches(hrm: Hrm, start: int) -> Iterator[tuple[list[int], int]]:
+    """The rows to announce, as they arrive, each batch with the row that the next starts from."""
+    while start < len(hrm.rows):
+        end = min(start + 4096, len(hrm.rows))
+        unannounced = start + np.flatnonzero(hrm.announced.view()[start:end] == 0)
+        rows, size = list[int](), 0
+        for row in unannounced[: _BATCH_ROWS + 1].tolist():
+            if len(rows) == _BATCH_ROWS or size > _BATCH_CHARACTERS:
+                end = row
+                break
+            rows.append(row)
+            size += len(hrm.rows.content(row))
+        yield rows, end
+        start = end

@@ -1,0 +1,86 @@
+"""The read verbs."""
+
+import asyncio
+import heapq
+from contextlib import suppress
+from itertools import islice
+
+from reverie import times
+from reverie.api import paging, replies, requests
+from reverie.errors import Unavailable
+from reverie.hrm import reads
+from reverie.hrm.medium import Hrm
+from reverie.hrm.view import View
+from reverie.ids import is_agent
+from reverie.ranking.search import Search
+from reverie_services.recall.live import Live
+
+# A recall just after a write waits this long for so few vectors, rather than go by keyword.
+_COURTESY_ROWS = 32
+_COURTESY_SECONDS = 0.25
+_QUERY_SECONDS = 5
+
+
+class Reads:
+    def __init__(self, live: Live) -> None:
+        self._live = live
+
+    @property
+    def _max_bytes(self) -> int:
+        return self._live.bus.max_payload
+
+    async def view(self, agent: str, request: requests.View) -> View:
+        return View(await self._live.fresh(agent, request.after_seq), request, times.now())
+
+    async def recall(self, agent: str, request: requests.Recall) -> replies.Recalled:
+        embedding = self._live.embedder.query(request.query)
+        try:
+            hrm = await self._live.fresh(agent, request.after_seq)
+            await self._wait_briefly_for_vectors(hrm)
+            search = Search(View(hrm, request, times.now()), request)
+            erased = hrm.progress.last_erasure
+            vector = None
+            with suppress(Unavailable, TimeoutError):  # keywords still answer
+                async with asyncio.timeout(_QUERY_SECONDS):
+                    vector = await embedding
+        finally:
+            embedding.cancel()
+        if hrm.progress.last_erasure != erased:
+            search = Search(View(hrm, request, times.now()), request)
+        return search.finish(vector, self._max_bytes)
+
+    async def _wait_briefly_for_vectors(self, hrm: Hrm) -> None:
+        announcer = self._live.announcer
+        if 0 < announcer.waiting(hrm.agent) <= _COURTESY_ROWS and not announcer.problem:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_COURTESY_SECONDS):
+                    await announcer.reach(hrm, hrm.progress.seq)
+
+    async def get(self, agent: str, request: requests.Get) -> replies.Found:
+        return reads.get(await self.view(agent, request), request.memory_id)
+
+    async def history(self, agent: str, request: requests.History) -> replies.Versions:
+        return reads.history(await self.view(agent, request), request, self._max_bytes)
+
+    async def list(self, agent: str, request: requests.List) -> replies.Listed:
+        return reads.list_memories(await self.view(agent, request), request, self._max_bytes)
+
+    async def stats(self, agent: str, request: requests.View) -> replies.Stats:
+        return reads.stats(await self.view(agent, request))
+
+    async def rejected(self, agent: str, request: requests.Page) -> replies.Rejections:
+        own = await self._live.fresh(agent)
+        hrms = [own] if agent else self._live.projection.hrms.values()
+        after = paging.cursor_numbers(request.cursor, 1)[0] if request.cursor else 0
+        merged = heapq.merge(*(reads.rejections(hrm, after) for hrm in hrms), key=lambda r: r.seq)
+        found = [*islice(merged, request.limit + 1)]
+        page = paging.fitting(found[: request.limit], self._max_bytes)
+        return replies.Rejections(page, str(page[-1].seq) if len(page) < len(found) else None)
+
+    async def agents(self, _: str, request: requests.Page) -> replies.Agents:
+        await self._live.fresh("")
+        hrms, now = self._live.projection.hrms, times.now()
+        names = sorted(name for name in hrms if is_agent(name) and name > (request.cursor or ""))
+        page = paging.fitting(names[: request.limit], self._max_bytes // 4)
+        counts = {name: reads.count(View(hrms[name], requests.View(), now)) for name in page}
+        return replies.Agents(page, counts, page[-1] if len(page) < len(names) else None)

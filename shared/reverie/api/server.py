@@ -1,0 +1,134 @@
+"""Answering verbs over NATS.
+
+`nats.micro` serves one request at a time and sends `repr(exception)` to callers, so this runs each
+request as a task, within a bound, and replies with Reverie's own errors.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any, Self
+
+import msgspec
+import nats.errors
+import structlog
+from msgspec import Struct
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+
+from reverie.api.client import ERROR_HEADER
+from reverie.api.replies import ErrorBody, Failure, ServiceStatus
+from reverie.api.verbs import VERBS, AdminVerb, R, Verb
+from reverie.decoding import decode
+from reverie.errors import Busy, InvalidInput, ReverieError
+from reverie.ids import checked_agent
+from reverie.log import subjects
+from reverie.log.bus import Bus
+
+MAX_IN_FLIGHT = 2048
+MAX_IN_FLIGHT_BYTES = 64 << 20
+
+_AGENT_VERBS = [name for name, verb in VERBS.items() if not isinstance(verb, AdminVerb)]
+log = structlog.get_logger()
+
+
+class Server:
+    """One service's endpoints. Replicas of a service share its requests."""
+
+    def __init__(self, bus: Bus, service: str, status: Callable[[], ServiceStatus]) -> None:
+        self._bus, self._service, self._status = bus, service, status
+        self._subscriptions: list[Subscription] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._bytes = 0
+
+    async def __aenter__(self) -> Self:
+        async def status(_: Msg) -> ServiceStatus:
+            return self._status()
+
+        await self.on(subjects.status(self._service), status)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with suppress(nats.errors.Error):
+            for subscription in self._subscriptions:
+                await subscription.unsubscribe()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def serve(self, verb: Verb[..., R], handler: Callable[[str, Any], Awaitable[R]]) -> None:
+        """Calls the handler with the agent (empty for an admin verb) and each checked request."""
+        admin = isinstance(verb, AdminVerb)
+
+        async def answer(message: Msg) -> R:
+            agent = "" if admin else checked_agent(message.subject.split(".")[2])
+            request: Any = decode(message.data or b"{}", verb.request)
+            request.check()
+            return await handler(agent, request)
+
+        await self.on(subjects.admin(verb.name) if admin else subjects.api("*", verb.name), answer)
+
+    async def refuse_unknown(self) -> None:
+        """Answers requests that no service would, such as one to an agent id with a dot in it."""
+
+        async def refuse(message: Msg) -> Struct:
+            agent, _, verb = message.subject.split(".", 2)[2].rpartition(".")
+            checked_agent(agent)
+            raise InvalidInput(f"unknown verb {verb[:64]!r}; use {', '.join(_AGENT_VERBS)}")
+
+        async def receive(message: Msg) -> None:
+            parts = message.subject.split(".")
+            if len(parts) != 4 or parts[3] not in _AGENT_VERBS:
+                await self._answer(message, refuse(message))
+
+        await self._subscribe(subjects.ANY_API, "unknown", receive)
+
+    async def on(self, subject: str, answer: Callable[[Msg], Coroutine[Any, Any, Struct]]) -> None:
+        async def receive(message: Msg) -> None:
+            size = len(message.data)
+            if len(self._tasks) >= MAX_IN_FLIGHT or self._bytes + size > MAX_IN_FLIGHT_BYTES:
+                await self._fail(message, Busy(f"the {self._service} service is busy; try again"))
+                return
+            self._bytes += size
+            task = asyncio.create_task(run(message))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+
+        async def run(message: Msg) -> None:
+            try:
+                await self._answer(message, answer(message))
+            finally:
+                self._bytes -= len(message.data)
+
+        await self._subscribe(subject, self._service, receive)
+
+    async def _subscribe(
+        self, subject: str, queue: str, receive: Callable[[Msg], Awaitable[None]]
+    ) -> None:
+        self._subscriptions.append(await self._bus.nats.subscribe(subject, queue, receive))
+
+    async def _answer(self, message: Msg, work: Awaitable[Struct]) -> None:
+        try:
+            body = msgspec.json.encode(await work)
+            if len(body) > self._bus.max_payload:
+                raise InvalidInput(
+                    "the reply is larger than the server's max_payload; ask for less"
+                )
+        except ReverieError as error:
+            await self._fail(message, error)
+        except Exception:
+            log.exception("request failed", subject=message.subject)
+            await self._fail(message, ReverieError(f"internal error; see {self._service}'s log"))
+        else:
+            await self._reply(message, body, None)
+
+    async def _fail(self, message: Msg, error: ReverieError) -> None:
+        body = msgspec.json.encode(Failure(ErrorBody(error.code, str(error)[:2000])))
+        # The message may quote the caller's text, so only the code goes into a header.
+        headers = {ERROR_HEADER: error.code, f"{ERROR_HEADER}-Code": str(error.status)}
+        await self._reply(message, body, headers)
+
+    async def _reply(self, message: Msg, body: bytes, headers: dict[str, str] | None) -> None:
+        if message.reply:
+            with suppress(nats.errors.Error):  # the caller times out, and may retry
+                await self._bus.nats.publish(message.reply, body, headers=headers)

@@ -1,0 +1,68 @@
+"""Running a model from an event loop, so that a backlog never keeps a query waiting."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from reverie.embedding import chunks
+from reverie.embedding.models import Model
+from reverie.embedding.vectors import Vector, quantise
+
+_THREADS = min(8, os.cpu_count() or 1)
+
+
+class Embedder:
+    def __init__(self, model: Model) -> None:
+        self.space = model.space
+        self.embedded = 0  # texts, not counting queries
+        self._model = model
+        self._foreground = ThreadPoolExecutor(max(2, _THREADS), "embed")
+        self._background = ThreadPoolExecutor(_THREADS, "backlog", _lower_priority)
+
+    def close(self) -> None:
+        for pool in (self._foreground, self._background):
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def query(self, text: str) -> asyncio.Future[Vector]:
+        """The text's vector. The work starts at once, before the result is awaited."""
+        loop = asyncio.get_running_loop()
+        return loop.run_in_executor(self._foreground, lambda: self._run([text])[0])
+
+    async def texts(self, texts: Sequence[str], *, urgent: bool = False) -> list[list[Vector]]:
+        """The vectors of each text's passages.
+
+        A caller has only a few jobs queued at a time, so concurrent callers take turns.
+        """
+        passages = [chunks.split(text, self.space.dimensions) for text in texts]
+        flat = [passage for own in passages for passage in own]
+        size = self._model.job_size
+        pool = self._foreground if urgent and len(flat) <= size else self._background
+        starts = iter(range(0, len(flat), size))
+        done: dict[int, list[Vector]] = {}
+
+        async def work() -> None:
+            for start in starts:
+                job = pool.submit(self._run, flat[start : start + size])
+                done[start] = await asyncio.wrap_future(job)
+
+        await asyncio.gather(*(work() for _ in range(min(_THREADS + 1, len(flat)))))
+        self.embedded += len(texts)
+        vectors = (vector for start in sorted(done) for vector in done[start])
+        return [[next(vectors) for _ in own] for own in passages]
+
+    def _run(self, texts: Sequence[str]) -> list[Vector]:
+        return embed_now(self._model, texts)
+
+
+def embed_now(model: Model, texts: Sequence[str]) -> list[Vector]:
+    """One vector a text. A text that the model maps to zero is similar to nothing."""
+    nothing = Vector(bytes(model.space.dimensions), 0.0)
+    return [quantise(row) or nothing for row in model.embed(texts)]
+
+
+def _lower_priority() -> None:
+    if sys.platform == "linux":  # elsewhere, niceness belongs to the whole process
+        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)

@@ -1,0 +1,120 @@
+"""Embedding models. Their calls block, and several threads may make them at once."""
+
+import urllib.request
+from collections.abc import Sequence
+from functools import cache
+from http.client import HTTPException
+from typing import Protocol
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from reverie.embedding.sources import ModelSettings, locate
+from reverie.embedding.vectors import Space
+from reverie.errors import Unavailable
+
+_MAX_TOKENS = 512
+_PROBE = ["What size are the vectors?"]
+
+
+class Model(Protocol):
+    space: Space
+    job_size: int  # passages worth one call; others wait behind a job, so it is kept short
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One row for each text."""
+
+
+@cache
+def load_model(settings: ModelSettings, revision: str | None = None) -> Model:
+    if settings.url:
+        return EndpointModel(settings.model, settings.url, settings.api_key)
+    return OnnxModel(settings.model, revision)
+
+
+class OnnxModel:
+    job_size = 4
+
+    def __init__(self, name: str, revision: str | None = None) -> None:
+        import onnxruntime
+        from tokenizers import Tokenizer, Truncation
+
+        files = locate(name, revision)
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        try:
+            self._session = onnxruntime.InferenceSession(
+                str(files.weights), options, providers=["CPUExecutionProvider"]
+            )
+            tokenizer = Tokenizer.from_file(files.tokenizer)
+        except Exception as error:  # both raise plain exceptions
+            raise Unavailable(f"cannot load the embedding model {name}: {error}") from None
+        tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=_MAX_TOKENS)
+        self._tokenizer = tokenizer.compile()
+        self._inputs = [argument.name for argument in self._session.get_inputs()]
+        outputs = [output.name for output in self._session.get_outputs()]
+        self._output = ["sentence_embedding" if "sentence_embedding" in outputs else outputs[0]]
+        pooling = msgspec.json.decode(files.pooling.read_bytes()) if files.pooling else {}
+        self._first_token_only = bool(pooling.get("pooling_mode_cls_token"))
+        self.space = Space(name, files.revision, self.embed(_PROBE).shape[1])
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        # One text a run: a quantised model's output depends on what else is in its batch.
+        return np.array([self._embed_one(text) for text in texts], np.float32)
+
+    def _embed_one(self, text: str) -> NDArray[np.float32]:
+        ids = np.array([self._tokenizer.encode(text, encode_special_tokens=True).ids], np.int64)
+        feed = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
+        output: NDArray[np.float32] = self._session.run(
+            self._output, {name: feed[name] for name in self._inputs}
+        )[0][0]
+        if output.ndim == 1:
+            return output
+        pooled: NDArray[np.float32] = output[0] if self._first_token_only else output.mean(axis=0)
+        return pooled
+
+
+class _Embedding(msgspec.Struct):
+    embedding: list[float]
+    index: int = 0
+
+
+class _Embeddings(msgspec.Struct):
+    data: list[_Embedding]
+
+
+class EndpointModel:
+    """A model behind an OpenAI-compatible `POST <url>/embeddings`."""
+
+    job_size = 32
+
+    def __init__(self, name: str, url: str, api_key: str | None) -> None:
+        self._name, self._api_key = name, api_key
+        self._url = url.rstrip("/").removesuffix("/embeddings") + "/embeddings"
+        self._dimensions: int | None = None
+        self._dimensions = int(self.embed(_PROBE).shape[1])
+        self.space = Space(name, "endpoint", self._dimensions)
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        body = msgspec.json.encode({"model": self._name, "input": texts})
+        try:
+            request = urllib.request.Request(self._url, body, {"Content-Type": "application/json"})
+            if self._api_key:
+                request.add_unredirected_header("Authorization", f"Bearer {self._api_key}")
+            with urllib.request.urlopen(request, timeout=30) as response:
+                rows = msgspec.json.decode(response.read(), type=_Embeddings).data
+            rows.sort(key=lambda row: row.index)
+            vectors = np.array([row.embedding for row in rows], np.float32)
+        except (OSError, HTTPException, ValueError, msgspec.DecodeError) as error:
+            raise Unavailable(
+                f"the embedding endpoint (REVERIE_MODEL_URL) failed: {error}"
+            ) from None
+        if len(vectors) != len(texts) or self._dimensions not in (None, vectors.shape[1]):
+            raise Unavailable("the embedding endpoint returned vectors of the wrong number or size")
+        return vectors

@@ -1,0 +1,37 @@
+"""Vectors as Reverie stores and publishes them: int8 codes and a scale."""
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import ArrayLike, NDArray
+
+
+class Space(Struct, frozen=True):
+    """Where vectors live. Vectors of two spaces are never compared."""
+
+    model: str
+    revision: str
+    dimensions: int
+
+
+DEFAULT_SPACE = Space("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9", 384)
+
+
+class Vector(Struct, gc=False):
+    """`int8` times `scale` has length 1. In JSON, `int8` is base64."""
+
+    int8: bytes
+    scale: float
+
+
+def quantise(values: ArrayLike) -> Vector | None:
+    """The direction of the values, or None if they have none. Nothing here is trained on data."""
+    floats = np.asarray(values, np.float64)
+    largest = float(np.abs(floats).max())
+    if not 0 < largest < np.inf:
+        return None
+    codes = np.rint(floats / largest * 127)
+    return Vector(codes.astype(np.int8).tobytes(), float(np.float32((codes @ codes) ** -0.5)))
+
+
+def dequantise(vector: Vector) -> NDArray[np.float32]:
+    return np.frombuffer(vector.int8, np.int8) * np.float32(vector.scale)

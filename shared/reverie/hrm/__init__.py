@@ -1,0 +1,1 @@
+"""An agent's HRM: an append-only table of memory versions, folded from its events. No I/O."""

@@ -1,0 +1,128 @@
+"""Growable arrays, which are all that an HRM is made of."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class Column:
+    """Numbers of one `array` type code: cheap to append one by one, and free to view in numpy.
+
+    `array` grows by `realloc`, which does not copy large blocks. It cannot grow while a view is
+    alive, so then the column moves on to a copy.
+    """
+
+    __slots__ = ("values",)
+
+    def __init__(self, type_code: str) -> None:
+        self.values: array[Any] = array(type_code)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def view(self) -> Array:
+        return np.frombuffer(self.values, self.values.typecode)
+
+    def append(self, value: float) -> None:
+        try:
+            self.values.append(value)
+        except BufferError:
+            self.values = self.values[:]
+            self.values.append(value)
+
+    def extend_bytes(self, data: bytes | memoryview) -> None:
+        try:
+            self.values.frombytes(data)
+        except BufferError:
+            self.values = self.values[:]
+            self.values.frombytes(data)
+
+    def extend(self, values: Array) -> None:
+        self.extend_bytes(values.astype(self.values.typecode, copy=False).tobytes())
+
+    def replace_from(self, start: int, values: Array) -> None:
+        try:
+            del self.values[start:]
+        except BufferError:
+            self.values = self.values[:start]
+        self.extend(values)
+
+
+class Table:
+    """Anything made of columns and other tables. A snapshot is its columns, by name."""
+
+    def columns(self) -> Iterator[tuple[str, Column]]:
+        for name, part in vars(self).items():
+            if isinstance(part, Column):
+                yield name, part
+            elif isinstance(part, Table):
+                yield from ((f"{name}.{inner}", column) for inner, column in part.columns())
+
+
+class Blobs(Table):
+    """Byte strings, end to end."""
+
+    def __init__(self) -> None:
+        self.data = Column("B")
+        self.ends = Column("q")
+
+    def __getitem__(self, index: int) -> bytes:
+        ends = self.ends.values
+        return self.data.values[ends[index - 1] if index else 0 : ends[index]].tobytes()
+
+    def add(self, blob: bytes) -> int:
+        """The new blob's index."""
+        self.data.extend_bytes(blob)
+        self.ends.append(len(self.data.values))
+        return len(self.ends.values) - 1
+
+
+class KeyIndex(Table):
+    """A map from 16-byte hashes to integers, at 24 bytes an entry where a dict takes 130."""
+
+    _MAX_RECENT = 16_384
+
+    def __init__(self) -> None:
+        self.high = Column("Q")  # sorted; of equal keys, the newest is first
+        self.low = Column("Q")
+        self.value = Column("q")
+        self._recent: dict[bytes, int] = {}
+
+    def get(self, key: bytes) -> int | None:
+        value = self._recent.get(key)
+        highs = self.high.values
+        if value is not None or not highs:
+            return value
+        high = int.from_bytes(key[:8], "little")
+        index = bisect_left(highs, high)
+        while index < len(highs) and highs[index] == high:
+            if self.low.values[index] == int.from_bytes(key[8:], "little"):
+                return int(self.value.values[index])
+            index += 1
+        return None
+
+    def put(self, key: bytes, value: int) -> None:
+        self._recent[key] = value
+        if len(self._recent) >= self._MAX_RECENT:
+            self._merge_recent()
+
+    def columns(self) -> Iterator[tuple[str, Column]]:
+        self._merge_recent()
+        return super().columns()
+
+    def _merge_recent(self) -> None:
+        if not self._recent:
+            return
+        keys = np.frombuffer(b"".join(self._recent), "<u8").reshape(-1, 2)
+        values = np.fromiter(self._recent.values(), np.int64)
+        order = np.argsort(keys[:, 0])
+        places = np.searchsorted(self.high.view(), keys[order, 0])
+        for column, new in ((self.high, keys[:, 0]), (self.low, keys[:, 1]), (self.value, values)):
+            column.replace_from(0, np.insert(column.view(), places, new[order]))
+        self._recent = {}

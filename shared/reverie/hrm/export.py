@@ -1,0 +1,54 @@
+"""An HRM as the events that would make it again, with effective times and resolved ids."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from reverie.embedding.vectors import dequantise
+from reverie.hrm.medium import Hrm
+from reverie.hrm.rows import DATED, ERASE, ERASED, FORGET, GIVEN_VECTOR, REVISE, Entry, Record
+from reverie.times import NEVER, format_time
+
+
+def accepted_events(hrm: Hrm, *, with_vectors: bool = False) -> Iterator[dict[str, Any]]:
+    """In log order, each with its `kind`. A vector that the caller gave is always included."""
+    for row in np.flatnonzero(hrm.rows.flags.view() & (ERASE | ERASED) == 0).tolist():
+        entry = hrm.rows.entry(row)
+        kind = (
+            "forget" if entry.flags & FORGET else "revise" if entry.flags & REVISE else "remember"
+        )
+        event = {
+            "kind": kind,
+            "event_id": entry.event_id,
+            "memory_id": entry.record.memory_id,
+            "ts": format_time(entry.ts),
+        }
+        if kind == "forget":
+            yield event
+            continue
+        if kind == "revise":
+            before = _fields(hrm.rows.entry(hrm.rows.previous.values[row]))
+        else:
+            before = structs.asdict(Record(entry.record.memory_id))
+        # By repr, because 1, 1.0 and true are equal in Python and not in a digest.
+        changed = {
+            name: value
+            for name, value in _fields(entry).items()
+            if repr(value) != repr(before.get(name))
+        }
+        vectors = hrm.passages.vectors(row) if with_vectors or entry.flags & GIVEN_VECTOR else []
+        if len(vectors) == 1:
+            changed["embedding"] = dequantise(vectors[0]).astype(float).round(6).tolist()
+            changed["embedding_model"] = hrm.space.model
+        yield event | changed
+
+
+def _fields(entry: Entry) -> dict[str, Any]:
+    fields = {"content": entry.content} | structs.asdict(entry.record)
+    if entry.flags & DATED:
+        fields["occurred_at"] = format_time(entry.occurred_at)
+    if entry.expires_at != NEVER:
+        fields["expires_at"] = format_time(entry.expires_at)
+    return fields

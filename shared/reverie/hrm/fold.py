@@ -1,0 +1,132 @@
+"""The fold: one log message into one HRM.
+
+It reads no clock and draws no random id, so the same log always gives the same HRM.
+"""
+
+from msgspec import structs
+
+from reverie import events
+from reverie.decoding import decode
+from reverie.embedding.vectors import Vector, quantise
+from reverie.errors import InvalidInput, Rejected
+from reverie.hrm import erasure
+from reverie.hrm.medium import Hrm
+from reverie.hrm.rows import DATED, FORGET, GIVEN_VECTOR, NO_ROW, REVISE, Entry, Record
+from reverie.ids import checked_agent, default_memory_id, derived_id, key_of
+from reverie.log.message import Message
+
+# Raise this whenever the same log would fold to other columns: a new kind of event, a new field,
+# other keywords. Snapshots of another version are then ignored, and the log is folded again.
+FOLD_VERSION = 1
+
+
+def fold(hrm: Hrm, kind: str, message: Message) -> None:
+    """Applies the message, or records why it changed nothing. It raises for no input."""
+    if kind in events.IGNORED_KINDS:
+        return
+    progress = hrm.progress
+    stored_at = progress.stored_at = max(progress.stored_at, message.stored_ns // 1000)
+    try:
+        if not len(hrm.rows):
+            checked_agent(hrm.agent)
+        event = parse(kind, message.data)
+        event_id = event.event_id or derived_id(
+            f"event/{hrm.agent}/{message.stored_ns}/{message.seq}"
+        )
+        key = key_of(event_id.encode())
+        if (earlier := hrm.applied.get(key)) is not None:
+            if earlier < 0:
+                erasure.doom_copy(hrm, message.seq)
+            else:
+                hrm.strays.add(message, stored_at, kind, None)
+            return
+        _apply(hrm, event, event_id, message.seq)
+        hrm.applied.put(key, message.seq)
+    except (InvalidInput, Rejected) as error:
+        hrm.strays.add(message, stored_at, kind, str(error))
+    progress.seq = message.seq
+
+
+def parse(kind: str, data: bytes) -> events.Event:
+    """The checked event, or `InvalidInput`."""
+    if kind not in events.KINDS:
+        raise InvalidInput(f"unknown kind {kind[:64]!r}; the kinds are {', '.join(events.KINDS)}")
+    event = decode(data, events.KINDS[kind])
+    event.check()
+    return event
+
+
+def admit(hrm: Hrm, event: events.Event, stored_at: int) -> tuple[int, int]:
+    """The row that the event follows, and its effective time; or `Rejected`."""
+    rows = hrm.rows
+    memory_id = getattr(event, "memory_id", None)
+    previous = NO_ROW if memory_id is None else rows.last_of(memory_id)
+    stated = events.moment_of(event.ts, "ts")
+    ts = stored_at if stated is None else min(stated, stored_at)
+    if previous != NO_ROW and ts < rows.ts.values[previous]:
+        ts = stored_at
+    if isinstance(event, events.Revise | events.Forget):
+        if previous == NO_ROW:
+            raise Rejected("there is no memory with this memory_id")
+        if rows.flags.values[previous] & FORGET:
+            raise Rejected("the memory is already forgotten")
+        if isinstance(event, events.Revise) and rows.expires_at.values[previous] <= ts:
+            raise Rejected("the memory has expired")
+    return previous, ts
+
+
+def _apply(hrm: Hrm, event: events.Event, event_id: str, seq: int) -> None:
+    stored_at = hrm.progress.stored_at
+    if isinstance(event, events.Remember) and event.memory_id is None:
+        event.memory_id = default_memory_id(hrm.agent, event_id)
+    previous, ts = admit(hrm, event, stored_at)
+    match event:
+        case events.Remember(memory_id=str(memory_id)):
+            entry = Entry(event_id, seq, stored_at, ts, Record(memory_id), 0, event.content, ts)
+            hrm.add(entry, previous, _merge(hrm, entry, event))
+        case events.Revise():
+            entry = structs.replace(
+                hrm.rows.entry(previous), event_id=event_id, seq=seq, stored_at=stored_at, ts=ts
+            )
+            entry.flags |= REVISE
+            if event.content not in (None, entry.content):
+                _replace_content(entry, event.content or "")
+            hrm.add(entry, previous, _merge(hrm, entry, event))
+        case events.Forget():
+            hrm.add(Entry(event_id, seq, stored_at, ts, Record(event.memory_id), FORGET), previous)
+        case _:
+            erasure.apply(hrm, event, event_id, seq)
+
+
+def _replace_content(entry: Entry, content: str) -> None:
+    entry.content = content
+    entry.flags &= ~GIVEN_VECTOR
+    if not entry.flags & DATED:
+        entry.occurred_at = entry.ts
+
+
+def _merge(hrm: Hrm, entry: Entry, event: events.Attributes) -> list[Vector] | None:
+    """Sets each field that the event gives, and returns its vector if that can be used."""
+    record = entry.record
+    for field in _RECORD_FIELDS:
+        if (value := getattr(event, field)) is not None:
+            setattr(record, field, value)
+    if isinstance(event.conversation, int):
+        record.conversation = str(event.conversation)
+    if (occurred_at := events.moment_of(event.occurred_at, "occurred_at")) is not None:
+        entry.occurred_at = occurred_at
+        entry.flags |= DATED
+    if (expires_at := events.moment_of(event.expires_at, "expires_at")) is not None:
+        entry.expires_at = expires_at
+    usable = (
+        event.embedding is not None
+        and event.embedding_model == hrm.space.model
+        and len(event.embedding) == hrm.space.dimensions
+    )
+    if usable and (vector := quantise(event.embedding or [])):
+        entry.flags |= GIVEN_VECTOR
+        return [vector]
+    return None
+
+
+_RECORD_FIELDS = tuple(field for field in Record.__struct_fields__ if field != "memory_id")

@@ -1,0 +1,87 @@
+"""The HRM itself: its tables, and how a row enters them."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from reverie.embedding.vectors import Space, Vector
+from reverie.hrm.columns import Array, Column, KeyIndex, Table
+from reverie.hrm.passages import Passages
+from reverie.hrm.postings import Postings
+from reverie.hrm.rows import ERASED, NO_ROW, TOMBSTONE, Entry, Rows
+from reverie.hrm.strays import GONE, Strays
+
+_INDEX_BATCH = 1024
+
+
+class Progress(Struct):
+    """The few parts of an HRM that are not columns."""
+
+    seq: int = 0  # of the last event that was not a duplicate
+    stored_at: int = 0  # of the last message
+    last_erasure: int = 0  # a snapshot from before this sequence may hold erased text
+    # For each event that started an unfinished erasure, the messages still to be deleted: their
+    # sequences, each with the hash of its event id, or "" if that id was never applied.
+    erasures: dict[int, dict[int, str]] = {}
+
+
+class Hrm(Table):
+    def __init__(self, agent: str, space: Space) -> None:
+        self.agent = agent
+        self.space = space
+        self.progress = Progress()
+        self.rows = Rows()
+        self.passages = Passages(space.dimensions)
+        self.postings = Postings()
+        self.strays = Strays()
+        self.applied = KeyIndex()  # event id to sequence, negated once the event is erased
+        self.announced = Column("B")  # for each row: whether T3_MEMORY has it
+        self.caches: dict[str, Any] = {}  # what readers derive from the rows, never saved
+
+    def add(self, entry: Entry, previous: int, vectors: list[Vector] | None = None) -> None:
+        row = self.rows.add(entry, previous)
+        self.passages.add_row()
+        self.announced.append(False)
+        if vectors:
+            self.passages.attach(row, vectors)
+        elif not entry.flags & TOMBSTONE:
+            self.share_vectors(row)
+        if row + 1 - len(self.postings.length.values) >= _INDEX_BATCH:
+            self.settle()
+
+    def share_vectors(self, row: int) -> bool:
+        """Whether the row has vectors, after taking its twin's if it had none."""
+        twin = self.rows.twin.values[row]
+        if twin != NO_ROW and not self.passages.has(row) and self.passages.has(twin):
+            self.passages.share(row, twin)
+        return self.passages.has(row)
+
+    def settle(self) -> None:
+        """Brings the indexes, which are built in batches, up to date."""
+        self.postings.settle(self.rows)
+        self.passages.settle()
+
+    def holds_erased(self) -> bool:
+        """Whether erased text, which no read can see, is still in the columns."""
+        erased_rows = (self.rows.flags.view() & ERASED).any()
+        return bool(erased_rows or (self.strays.state.view() == GONE).any())
+
+    def rebuilt(self, rows: Array | None = None, strays: Array | None = None) -> "Hrm":
+        """A new HRM of the chosen rows and strays, or of all, with no trace of erased ones."""
+        copy = Hrm(self.agent, self.space)
+        copy.progress, copy.applied = self.progress, self.applied
+        kept = self.rows.flags.view() & ERASED == 0
+        if rows is not None:
+            kept &= rows
+        renumbered = np.cumsum(kept) - 1
+        for row in np.flatnonzero(kept).tolist():
+            previous = self.rows.previous.values[row]
+            previous = (
+                int(renumbered[previous]) if previous != NO_ROW and kept[previous] else NO_ROW
+            )
+            copy.add(self.rows.entry(row), previous, self.passages.vectors(row))
+        copy.announced.replace_from(0, self.announced.view()[kept])
+        everything = np.ones(len(self.strays), bool)
+        copy.strays.copy_from(self.strays, everything if strays is None else strays)
+        return copy

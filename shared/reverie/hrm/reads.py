@@ -1,0 +1,163 @@
+"""The reads that need no ranking."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from reverie.api import paging, replies, requests
+from reverie.errors import NotFound
+from reverie.hrm.columns import Array
+from reverie.hrm.medium import Hrm
+from reverie.hrm.rows import FORGET, NOT_A_VERSION, REVISE, Rows
+from reverie.hrm.strays import REJECTED
+from reverie.hrm.view import View
+from reverie.times import NEVER, to_datetime
+
+M = TypeVar("M", bound=replies.Memory)
+
+
+def memory_at(rows: Rows, row: int, kind: type[M], **extra: Any) -> M:
+    """The row as a reply, with the fields that `kind` adds to a memory."""
+    record, expires_at = rows.record(row), rows.expires_at.values[row]
+    return kind(
+        memory_id=record.memory_id,
+        content=rows.content(row),
+        importance=record.importance,
+        arousal=record.arousal,
+        modality=record.modality,
+        source=record.source,
+        conversation=record.conversation,
+        tags=record.tags,
+        metadata=record.metadata,
+        occurred_at=to_datetime(rows.occurred_at.values[row]),
+        expires_at=None if expires_at == NEVER else to_datetime(expires_at),
+        simulated=record.simulated,
+        dreamed=record.dreamed,
+        derived_from=record.derived_from,
+        ts=to_datetime(rows.ts.values[row]),
+        seq=rows.seq.values[row],
+        **extra,
+    )
+
+
+def memories_at(rows: Rows, chosen: Iterable[int]) -> Iterator[replies.Memory]:
+    return (memory_at(rows, int(row), replies.Memory) for row in chosen)
+
+
+def get(view: View, memory_id: str) -> replies.Found:
+    chain = view.hrm.rows.chain(memory_id)
+    row = next((row for row in chain if row < view.size and view.happened[row]), None)
+    if row is None:
+        why = "does not exist in this view"
+    elif view.admitted[row]:
+        return replies.Found(memory_at(view.hrm.rows, row, replies.Memory), view.viewpoint)
+    elif not view.current[row]:
+        why = "was forgotten; history and as_of show its past"
+    elif not view.unexpired[row]:
+        why = "has expired; history and as_of show its past"
+    elif view.synthetic[row] and not view.admits_synthetic:
+        why = "is not a fact; ask with include_synthetic"
+    elif not view.synthetic[row] and not view.facts[row]:
+        why = "lies in the future; ask with allow_future"
+    else:
+        why = "does not pass the filters"
+    raise NotFound(f"memory {memory_id!r} {why}")
+
+
+def history(view: View, request: requests.History, max_bytes: int) -> replies.Versions:
+    rows = view.hrm.rows
+    shown = view.filtered(view.happened & ~view.flagged(NOT_A_VERSION))
+    if not view.admits_synthetic:
+        shown = shown & ~view.synthetic
+    after = paging.cursor_numbers(request.cursor, 1)[0] if request.cursor else 0
+    chain = [
+        row
+        for row in rows.chain(request.memory_id)
+        if row < view.size and shown[row] and rows.seq.values[row] > after
+    ]
+    page = paging.fitting((_version(view, row) for row in reversed(chain)), max_bytes)
+    cursor = str(page[-1].seq) if len(page) < len(chain) else None
+    return replies.Versions(page, cursor, view.viewpoint)
+
+
+def _version(view: View, row: int) -> replies.Version:
+    rows = view.hrm.rows
+    version = memory_at(rows, row, replies.Version)
+    following = rows.following.values[row]
+    if following < view.size and view.happened[following]:
+        flags = rows.flags.values[following]
+        version.ended_at = to_datetime(rows.ts.values[following])
+        version.ended_by = (
+            "forget" if flags & FORGET else "revise" if flags & REVISE else "remember"
+        )
+    elif not view.unexpired[row]:
+        version.ended_at, version.ended_by = version.expires_at, "expiry"
+    return version
+
+
+def list_memories(view: View, request: requests.List, max_bytes: int) -> replies.Listed:
+    """Newest first by `occurred_at`, then by log order."""
+    rows, mask = view.hrm.rows, view.admitted
+    occurred_at, seq = rows.occurred_at.view()[: view.size], rows.seq.view()[: view.size]
+    if request.cursor:
+        time, position = paging.cursor_numbers(request.cursor, 2)
+        mask = mask & ((occurred_at < time) | (occurred_at == time) & (seq < position))
+    remaining = np.flatnonzero(mask)
+    chosen = newest(rows, remaining, request.limit)
+    page = paging.fitting(memories_at(rows, chosen), max_bytes)
+    cursor = None
+    if len(page) < len(remaining):
+        last = chosen[len(page) - 1]
+        cursor = f"{occurred_at[last]}:{seq[last]}"
+    return replies.Listed(page, cursor, view.viewpoint)
+
+
+def newest(rows: Rows, among: Array, limit: int) -> Array:
+    """The latest of these rows by `occurred_at`, newest first."""
+    times = rows.occurred_at.view()[among]
+    if len(among) > limit:
+        recent = times >= np.partition(times, -limit)[-limit]
+        among, times = among[recent], times[recent]
+    return among[np.argsort(times, kind="stable")[::-1][:limit]]
+
+
+def count(view: View) -> int:
+    """The facts that are neither forgotten nor expired."""
+    return int(np.count_nonzero(view.filtered(view.unexpired & ~view.synthetic)))
+
+
+def stats(view: View) -> replies.Stats:
+    hrm = view.hrm
+    present = view.filtered(view.current)
+    return replies.Stats(
+        count=count(view),
+        synthetic=int(np.count_nonzero(present & view.unexpired & view.synthetic)),
+        pending=view.pending(present),
+        rejected=int(np.count_nonzero(view.strays & (hrm.strays.state.view() == REJECTED))),
+        erasing=len(hrm.progress.erasures),
+        seq=view.seq,
+        digest=_digest(hrm.rows, present & ~view.synthetic),
+        view=view.viewpoint,
+    )
+
+
+def _digest(rows: Rows, mask: Array) -> str:
+    """A hash of the sum of the rows' own hashes, so their order does not matter."""
+    lanes = rows.digest.view().reshape(-1, 2)[: len(mask)]
+    sums = np.array([lanes[:, lane] @ mask for lane in (0, 1)], "<u8")
+    return hashlib.sha256(sums.tobytes()).hexdigest()
+
+
+def rejections(hrm: Hrm, after: int) -> Iterator[replies.Rejection]:
+    """In log order."""
+    strays = hrm.strays
+    if not len(strays):
+        return
+    listed = (strays.state.view() == REJECTED) & (strays.seq.view() > after)
+    for index in map(int, np.flatnonzero(listed)):
+        stored_at = to_datetime(strays.stored_at.values[index])
+        yield replies.Rejection(
+            hrm.agent[:256], strays.seq.values[index], stored_at, *strays.kind_and_reason(index)
+        )

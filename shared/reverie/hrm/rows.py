@@ -1,0 +1,206 @@
+"""The table of versions: one row for each accepted remember, revise, forget and erase.
+
+Invariants:
+- Rows are in log order, so a cut by sequence is a prefix.
+- A memory's rows form a chain through `previous` and `following`, along which `ts` never falls.
+  A version lasts until the row that follows it.
+- A row never changes, except to gain its `following` or to be erased.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import lru_cache
+from struct import Struct as Packer
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from reverie.hrm.columns import Blobs, Column, KeyIndex, Table
+from reverie.ids import code_of, key_of
+from reverie.spacetime import FADED_IMPORTANCE
+from reverie.times import NEVER
+
+NO_ROW = -1
+OPEN = 2**31 - 1  # the `following` of a memory's last row
+
+# What the event was. A row with none of these is a remember.
+REVISE = 1 << 0
+FORGET = 1 << 1
+ERASE = 1 << 2
+# How it was given.
+DATED = 1 << 3  # `occurred_at` was stated, not defaulted
+GIVEN_VECTOR = 1 << 4
+# What became of it.
+ERASED = 1 << 5
+# What its fields say, for scans that should not decode them.
+SYNTHETIC = 1 << 6
+FADES = 1 << 7
+TAGGED = 1 << 8
+HAS_METADATA = 1 << 9
+ASKS = 1 << 10
+
+TOMBSTONE = FORGET | ERASE
+NOT_A_VERSION = TOMBSTONE | ERASED
+
+_QUESTION_MARKS = ("?", "？", "؟")
+
+
+class Record(Struct, array_like=True, gc=False):
+    """A version's fields, apart from its text and times."""
+
+    memory_id: str
+    importance: float = 0.5
+    arousal: float = 0.0
+    modality: str | None = None
+    source: str | None = None
+    conversation: str | None = None
+    tags: list[str] = []
+    metadata: dict[str, Any] = {}
+    simulated: bool = False
+    dreamed: bool = False
+    derived_from: list[str] = []
+
+
+class Entry(Struct, gc=False):
+    """One row, whole."""
+
+    event_id: str
+    seq: int
+    stored_at: int
+    ts: int
+    record: Record
+    flags: int = 0
+    content: str = ""
+    occurred_at: int = 0
+    expires_at: int = NEVER
+
+
+_encode_record = msgspec.json.Encoder(order="sorted").encode
+_decode_record = msgspec.json.Decoder(Record).decode
+_pack_times = Packer("<qqq").pack
+
+
+@lru_cache(maxsize=4096)
+def name_code(name: str | None) -> int:
+    """A source or conversation as its column holds it; 0 for none."""
+    return 0 if name is None else code_of(name)
+
+
+class Rows(Table):
+    def __init__(self) -> None:
+        self.seq = Column("q")
+        self.stored_at = Column("q")
+        self.ts = Column("q")
+        self.occurred_at = Column("q")
+        self.expires_at = Column("q")
+        self.flags = Column("H")
+        self.importance = Column("f")
+        self.arousal = Column("f")
+        self.source = Column("q")
+        self.conversation = Column("q")
+        self.previous = Column("i")
+        self.following = Column("i")
+        self.origin = Column("i")  # the first row of the chain
+        self.twin = Column("i")  # an earlier row with the same text, whose vectors it can share
+        self.text = Column("i")  # an index into `texts`, which holds each text once
+        self.digest = Column("Q")  # two for each row
+        self.texts = Blobs()
+        self.records = Blobs()
+        self.event_ids = Blobs()
+        self.by_memory = KeyIndex()  # to the last row
+        self.by_text = KeyIndex()  # to the first row
+
+    def __len__(self) -> int:
+        return len(self.seq.values)
+
+    def add(self, entry: Entry, previous: int) -> int:
+        """The new row's number. `previous` is the row that it ends, or `NO_ROW`."""
+        row, record = len(self.seq.values), entry.record
+        encoded = _encode_record(record)
+        text = entry.content.encode()
+        text_key = key_of(text)
+        self._add_text(text, text_key, previous if entry.flags & REVISE else NO_ROW)
+        self.seq.append(entry.seq)
+        self.stored_at.append(entry.stored_at)
+        self.ts.append(entry.ts)
+        self.occurred_at.append(entry.occurred_at)
+        self.expires_at.append(entry.expires_at)
+        self.flags.append(entry.flags | _described(entry))
+        self.importance.append(record.importance)
+        self.arousal.append(record.arousal)
+        self.source.append(name_code(record.source))
+        self.conversation.append(name_code(record.conversation))
+        self.previous.append(previous)
+        self.following.append(OPEN)
+        self.origin.append(row if previous == NO_ROW else self.origin.values[previous])
+        times = _pack_times(entry.ts, entry.occurred_at, entry.expires_at)
+        self.digest.extend_bytes(key_of(times + text_key + encoded))
+        self.records.add(encoded)
+        self.event_ids.add(entry.event_id.encode())
+        self.by_memory.put(key_of(record.memory_id.encode()), row)
+        if previous != NO_ROW:
+            self.following.values[previous] = row
+        return row
+
+    def _add_text(self, text: bytes, key: bytes, revised: int) -> None:
+        first = self.by_text.get(key)
+        if first is None:
+            self.by_text.put(key, len(self.seq.values))
+            index, twin = self.texts.add(text), NO_ROW
+        else:
+            index = self.text.values[first]
+            # A caller's own vector speaks only for the memory that it came with.
+            twin = NO_ROW if self.flags.values[first] & GIVEN_VECTOR else first
+            if revised != NO_ROW and self.text.values[revised] == index:
+                twin = revised
+        self.text.append(index)
+        self.twin.append(twin)
+
+    def content(self, row: int) -> str:
+        return self.texts[self.text.values[row]].decode()
+
+    def record(self, row: int) -> Record:
+        return _decode_record(self.records[row])
+
+    def entry(self, row: int) -> Entry:
+        return Entry(
+            self.event_ids[row].decode(),
+            self.seq.values[row],
+            self.stored_at.values[row],
+            self.ts.values[row],
+            self.record(row),
+            self.flags.values[row] & (SYNTHETIC - 1),
+            self.content(row),
+            self.occurred_at.values[row],
+            self.expires_at.values[row],
+        )
+
+    def last_of(self, memory_id: str) -> int:
+        """The memory's last row, or `NO_ROW` if it has none or was erased."""
+        row = self.by_memory.get(key_of(memory_id.encode()))
+        return NO_ROW if row is None or self.flags.values[row] & (ERASE | ERASED) else row
+
+    def chain(self, memory_id: str) -> Iterator[int]:
+        """The memory's rows, newest first."""
+        row = self.last_of(memory_id)
+        while row != NO_ROW:
+            yield row
+            row = self.previous.values[row]
+
+    def at_seq(self, seq: int) -> int:
+        """The row that the event at this sequence made, or `NO_ROW`."""
+        sequences = self.seq.values
+        row = bisect_left(sequences, seq)
+        return row if row < len(sequences) and sequences[row] == seq else NO_ROW
+
+
+def _described(entry: Entry) -> int:
+    record = entry.record
+    return (
+        (SYNTHETIC if record.simulated or record.dreamed else 0)
+        | (FADES if record.importance < FADED_IMPORTANCE else 0)
+        | (TAGGED if record.tags else 0)
+        | (HAS_METADATA if record.metadata else 0)
+        | (ASKS if entry.content.rstrip().endswith(_QUESTION_MARKS) else 0)
+    )

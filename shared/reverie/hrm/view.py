@@ -1,0 +1,129 @@
+"""Which rows a read sees. The past is only another mask over the same columns."""
+
+from bisect import bisect_right
+from functools import cached_property
+
+import numpy as np
+
+from reverie.api import requests
+from reverie.api.replies import Viewpoint
+from reverie.events import moment_of
+from reverie.hrm import filters
+from reverie.hrm.columns import Array
+from reverie.hrm.medium import Hrm
+from reverie.hrm.rows import FADES, NOT_A_VERSION, SYNTHETIC
+from reverie.spacetime import FADED_AGE
+from reverie.times import to_datetime
+
+
+class View:
+    """A request's cut, clock, gates and filters on one HRM.
+
+    It stays true as the HRM grows, but not across an erase. Each mask has one boolean for each of
+    the first `size` rows.
+    """
+
+    def __init__(self, hrm: Hrm, request: requests.View, now: int) -> None:
+        self.hrm, self.request = hrm, request
+        self.as_of = moment_of(request.as_of, "as_of", upper=True)
+        known_at = moment_of(request.known_at, "known_at", upper=True)
+        self.seq = hrm.progress.seq
+        if request.as_of_seq is not None:
+            self.seq = min(self.seq, request.as_of_seq)
+        if known_at is not None:
+            self.seq = min(self.seq, _last_seq_by(hrm, known_at))
+        self.size = bisect_right(hrm.rows.seq.values, self.seq)
+
+        cuts = [cut for cut in (self.as_of, known_at) if cut is not None]
+        if request.as_of_seq is not None:
+            cuts.append(hrm.rows.stored_at.values[self.size - 1] if self.size else 0)
+        at = moment_of(request.at, "at")
+        self.clock = min(cuts, default=max(now, hrm.progress.stored_at)) if at is None else at
+
+    @property
+    def viewpoint(self) -> Viewpoint:
+        return Viewpoint(self.seq, to_datetime(self.clock))
+
+    def flagged(self, flags: int) -> Array:
+        """Rows with any of the flags."""
+        mask: Array = self.hrm.rows.flags.view()[: self.size] & flags != 0
+        return mask
+
+    @cached_property
+    def happened(self) -> Array:
+        """Rows whose events are within the cut."""
+        if self.as_of is None:
+            return np.ones(self.size, bool)
+        return self.hrm.rows.ts.view()[: self.size] <= self.as_of
+
+    @cached_property
+    def current(self) -> Array:
+        """The version that each memory not forgotten had at the cut."""
+        following = self.hrm.rows.following.view()[: self.size]
+        mask: Array = self.happened & ~self.flagged(NOT_A_VERSION)
+        followed = np.flatnonzero(following < self.size)
+        mask[followed] &= ~self.happened[following[followed]]
+        return mask
+
+    @cached_property
+    def unexpired(self) -> Array:
+        mask: Array = self.current & (self.hrm.rows.expires_at.view()[: self.size] > self.clock)
+        return mask
+
+    @cached_property
+    def synthetic(self) -> Array:
+        return self.flagged(SYNTHETIC)
+
+    @property
+    def admits_synthetic(self) -> bool:
+        wish = self.request.include_synthetic
+        return self.request.allow_future if wish is None else wish
+
+    @cached_property
+    def facts(self) -> Array:
+        """Real memories that pass the gates. Every ranking statistic comes from these alone."""
+        mask: Array = self.unexpired & ~self.synthetic
+        if not self.request.allow_future:
+            mask &= self.hrm.rows.occurred_at.view()[: self.size] <= self.clock
+        return mask
+
+    @cached_property
+    def admitted(self) -> Array:
+        """What the read may return."""
+        gated = (
+            self.facts | self.unexpired & self.synthetic if self.admits_synthetic else self.facts
+        )
+        return self.filtered(gated)
+
+    @cached_property
+    def recallable(self) -> Array:
+        """`admitted`, less what has faded."""
+        fading = self.flagged(FADES)
+        if self.request.include_faded or not fading.any():
+            return self.admitted
+        old = self.hrm.rows.occurred_at.view()[: self.size] <= self.clock - FADED_AGE
+        mask: Array = self.admitted & ~(fading & old)
+        return mask
+
+    def filtered(self, mask: Array) -> Array:
+        return filters.narrowed(mask, self.hrm, self.request)
+
+    @cached_property
+    def strays(self) -> Array:
+        """Strays within the cut. They have no time but the log's."""
+        mask: Array = self.hrm.strays.seq.view() <= self.seq
+        if self.as_of is not None:
+            mask &= self.hrm.strays.stored_at.view() <= self.as_of
+        return mask
+
+    def pending(self, mask: Array) -> int:
+        """How many of these rows have no vectors yet."""
+        return int(np.count_nonzero(mask & (self.hrm.passages.count.view()[: self.size] == 0)))
+
+
+def _last_seq_by(hrm: Hrm, moment: int) -> int:
+    last = 0
+    for table in (hrm.rows, hrm.strays):
+        if stored := bisect_right(table.stored_at.values, moment):
+            last = max(last, table.seq.values[stored - 1])
+    return last

@@ -1,0 +1,1 @@
+"""Finding and ordering the memories that match a query. No I/O."""

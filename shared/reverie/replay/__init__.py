@@ -1,0 +1,1 @@
+"""From the streams to HRMs, and from HRMs to snapshots and files."""

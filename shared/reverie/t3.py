@@ -1,0 +1,116 @@
+"""What recall publishes on `platform.t3_memory.*`, and how its vectors get back into an HRM."""
+
+import msgspec
+from msgspec import Struct
+
+from reverie.api.replies import Memory
+from reverie.embedding.vectors import Vector
+from reverie.hrm.erasure import EVERYTHING
+from reverie.hrm.medium import Hrm
+from reverie.hrm.reads import memory_at
+from reverie.hrm.rows import ERASE, NO_ROW, TOMBSTONE
+from reverie.ids import derived_id, key_of
+from reverie.log import subjects
+from reverie.times import format_time
+
+PRODUCER = "reverie.recall"
+
+
+class _Written(Memory, kw_only=True):
+    event_type: str = "t3_memory_written"
+    producer: str = PRODUCER
+    event_id: str
+    embedding_id: str
+    workspace_id: str
+    recorded_at: str
+    log_seq: int
+    embedding_model: str
+    embedding_revision: str
+    vectors: list[Vector]
+
+
+class _Forgotten(Struct, kw_only=True):
+    event_type: str = "t3_memory_forgotten"
+    producer: str = PRODUCER
+    event_id: str
+    memory_id: str
+    workspace_id: str
+    recorded_at: str
+    log_seq: int
+    erased: bool
+    all: bool
+
+
+class Announcement(Struct, gc=False):
+    """The fields of either event that a rebuild or an erasure needs."""
+
+    producer: str | None = None
+    memory_id: str | None = None
+    log_seq: int | None = None
+    content: str | None = None
+    embedding_model: str | None = None
+    embedding_revision: str | None = None
+    vectors: list[Vector] | None = None
+
+
+_decode = msgspec.json.Decoder(Announcement).decode
+
+
+def announcement(hrm: Hrm, row: int, vectors: list[Vector]) -> tuple[str, bytes]:
+    """The subject and body that announce a row. Its ids are the same each time."""
+    rows, agent, space = hrm.rows, hrm.agent, hrm.space
+    cause = f"{agent}/{rows.event_ids[row].decode()}"
+    common = {
+        "workspace_id": agent,
+        "recorded_at": format_time(rows.ts.values[row]),
+        "log_seq": rows.seq.values[row],
+    }
+    if rows.flags.values[row] & TOMBSTONE:
+        memory_id = rows.record(row).memory_id
+        forgotten = _Forgotten(
+            event_id=derived_id(f"forgotten/{cause}"),
+            memory_id=memory_id,
+            erased=bool(rows.flags.values[row] & ERASE),
+            all=memory_id == EVERYTHING,
+            **common,
+        )
+        return subjects.t3("forgotten", agent), msgspec.json.encode(forgotten)
+    model = f"{space.model}@{space.revision}"
+    text = key_of(rows.texts[rows.text.values[row]]).hex()
+    written = memory_at(
+        rows,
+        row,
+        _Written,
+        event_id=derived_id(f"written/{model}/{cause}"),
+        embedding_id=derived_id(f"embedding/{model}/{agent}/{text}"),
+        embedding_model=space.model,
+        embedding_revision=space.revision,
+        vectors=vectors,
+        **common,
+    )
+    return subjects.t3("written", agent), msgspec.json.encode(written)
+
+
+def join(hrm: Hrm, data: bytes) -> None:
+    """Notes that a row is announced, and takes its vectors. Others' events change nothing."""
+    try:
+        event = _decode(data)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return
+    rows, space = hrm.rows, hrm.space
+    row = rows.at_seq(event.log_seq or 0) if event.producer == PRODUCER else NO_ROW
+    if row == NO_ROW:
+        return
+    if rows.flags.values[row] & TOMBSTONE:
+        if event.content is None and event.memory_id == rows.record(row).memory_id:
+            hrm.announced.values[row] = True
+    elif (
+        event.vectors
+        and event.embedding_model == space.model
+        and event.embedding_revision == space.revision
+        and event.content == rows.content(row)
+        and all(len(vector.int8) == space.dimensions for vector in event.vectors)
+    ):
+        hrm.announced.values[row] = True
+        if not hrm.share_vectors(row):
+            hrm.passages.attach(row, event.vectors)

@@ -1,0 +1,88 @@
+"""The keywords of a text, as 64-bit codes.
+
+Letter case and accents are dropped, English words are stemmed, and function words are left out.
+A joined token such as `ERR-4711` or a path counts both whole and in parts. Scripts without spaces
+count by single characters and pairs. Snapshots store these codes, so a change here needs a new
+`FOLD_VERSION`.
+"""
+
+import re
+import unicodedata
+from array import array
+from collections.abc import Iterator
+
+import Stemmer
+
+from reverie.ids import code_of
+
+STOP_WORDS = frozenset(
+    """
+    a an the this that these those some any each every all both either neither such own same other
+    i me my mine myself we us our ours ourselves you your yours yourself yourselves he him his
+    himself she her hers herself it its itself they them their theirs themselves
+    what which who whom whose when where why how
+    am is are was were be been being have has had having do does did doing
+    will would shall should can could might must
+    and or but nor so if then than because as while until though although whether
+    of at by for with about against between into through during before after above below to from
+    up down in out on off over under again further once here there
+    no not only too very just also more most
+    s t d m ll re ve don doesn didn isn aren wasn weren hasn haven hadn couldn wouldn shouldn
+    """.split()  # noqa: SIM905
+)
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_UNSPACED = re.compile(
+    "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff"
+    "\uac00-\ud7af\U00020000-\U0003134f]+)"
+)
+# Indic vowel signs are marks, which \w leaves out.
+_WORD = re.compile(r"(?:[^\W_]|[\u0900-\u0963\u0966-\u0dff])+")
+_JOINED = re.compile(r"[^\W_]+(?:[-./@:_\\+#]+[^\W_]+)*(?:\+\+|#)?")
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
+_CACHED_TOKENS = 200_000
+
+_stem = Stemmer.Stemmer("english", 0).stemWord
+
+
+def fold_case(text: str) -> str:
+    """The text in lower case and without accents."""
+    if text.isascii():
+        return text.lower()
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
+
+
+def keywords(text: str) -> Iterator[str]:
+    for index, run in enumerate(_UNSPACED.split(fold_case(text))):
+        if index % 2:
+            yield from run
+            yield from map(str.__add__, run, run[1:])
+            continue
+        yield from (_stem(word) for word in _WORD.findall(run) if word not in STOP_WORDS)
+        yield from (joined for joined in _JOINED.findall(run) if not joined.isalnum())
+
+
+class _Codes(dict[str, bytes]):
+    """Each space-separated token's codes. Most tokens recur, so indexing is mostly lookups."""
+
+    def __missing__(self, token: str) -> bytes:
+        codes = array("q", map(code_of, keywords(token))).tobytes()
+        if len(self) >= _CACHED_TOKENS:
+            self.clear()
+        if len(token) <= 32:
+            self[token] = codes
+        return codes
+
+
+_codes_of = _Codes().__getitem__
+
+
+def packed_terms(text: str) -> bytes:
+    """The code of each keyword in order, as native int64."""
+    return b"".join(map(_codes_of, text.split()))
+
+
+def tag_term(tag: str) -> int:
+    """A code that no keyword has."""
+    return code_of(f" tag {tag}")
