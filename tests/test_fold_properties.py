@@ -1,0 +1,134 @@
+import json
+import random
+
+import msgspec
+import pytest
+
+from histories import EPOCH, STEP, WORDS, PlainFold, as_log, folded, random_events, toy_vector
+from reverie.api import requests
+from reverie.hrm import reads
+from reverie.hrm.export import accepted_events
+from reverie.hrm.fold import fold
+from reverie.hrm.view import View
+from reverie.log.message import Message
+from reverie.ranking.search import Search
+from reverie.times import SECOND
+
+NOW = (EPOCH + 1000 * STEP) * SECOND
+ROOM = 1 << 20
+
+
+def listed(hrm, **fields):
+    request = requests.List(limit=1000, **fields)
+    return reads.list_memories(View(hrm, request, NOW), request, ROOM).memories
+
+
+def digest(hrm, **fields):
+    return reads.stats(View(hrm, requests.View(**fields), NOW)).digest
+
+
+def ranked(hrm, query, **fields):
+    request = requests.Recall(query, **fields)
+    hits = Search(View(hrm, request, NOW), request).finish(toy_vector(query), ROOM)
+    return [(hit.memory_id, hit.score) for hit in hits]
+
+
+def moments(rng, count):
+    return [EPOCH + rng.randint(-40, 60) * STEP for _ in range(count)]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_masks_equal_a_plain_fold(seed):
+    log = as_log(random_events(seed, erase=seed % 2))
+    hrm, plain, rng = folded(log), PlainFold.of(log), random.Random(seed)
+    for as_of, at in zip(moments(rng, 12), moments(rng, 12), strict=True):
+        cut = rng.choice([{}, {"as_of": as_of}, {"as_of_seq": rng.randint(0, 45)}])
+        future, synthetic = rng.random() < 0.3, rng.random() < 0.3
+        expected = plain.visible(at, allow_future=future, synthetic=synthetic, **cut)
+        filters, passes = rng.choice(
+            [
+                ({}, lambda state: True),
+                ({"source": "ada"}, lambda state: state.get("source") == "ada"),
+                ({"tags": ["a"]}, lambda state: "a" in state.get("tags", [])),
+                (
+                    {"where": {"n": {"$gte": 2}}},
+                    lambda state: state.get("metadata", {}).get("n", 0) >= 2,
+                ),
+            ]
+        )
+        found = listed(
+            hrm, at=at, allow_future=future, include_synthetic=synthetic, **cut, **filters
+        )
+        assert {m.memory_id: (m.seq, m.content, m.importance) for m in found} == {
+            memory_id: (state["seq"], state["content"], state.get("importance", 0.5))
+            for memory_id, state in expected.items()
+            if passes(state)
+        }
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_past_ranks_as_a_store_fed_only_the_past(seed):
+    log = as_log(random_events(seed, size=60))
+    hrm, rng = folded(log), random.Random(seed)
+    accepted = PlainFold.of(log).accepted
+    for as_of in moments(rng, 4):
+        past = folded([log[seq - 1] for seq, ts, *_ in accepted if ts <= as_of])
+        query = " ".join(rng.sample(WORDS, 2))
+        assert digest(hrm, as_of=as_of) == digest(past)
+        assert ranked(hrm, query, as_of=as_of) == ranked(past, query, at=as_of)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_an_export_folds_to_the_same_digest_at_every_time(seed):
+    hrm = folded(as_log(random_events(seed, erase=True)))
+    exported = [
+        (event["kind"], Message(seq, NOW * 1000, "", msgspec.json.encode(event)))
+        for seq, event in enumerate(accepted_events(hrm), 1)
+    ]
+    copy = folded(exported)
+    assert len(copy.strays) == 0
+    for as_of in [None, *moments(random.Random(seed), 10)]:
+        assert digest(copy, as_of=as_of) == digest(hrm, as_of=as_of)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_synthetic_rows_do_not_move_factual_scores(seed):
+    facts = [(kind, body | {"simulated": False}) for kind, body in random_events(seed, size=60)]
+    dreams = [
+        ("remember", {"content": f"{word} tea", "dreamed": True, "conversation": "c1", "ts": EPOCH})
+        for word in WORDS
+    ]
+    before, after = folded(as_log(facts)), folded(as_log(facts + dreams))
+    assert ranked(after, "tea garden") == ranked(before, "tea garden") != []
+
+
+def test_the_indexes_stay_right_through_merges():
+    rng = random.Random(0)
+    bodies = [{"content": f"n{n}", "tags": rng.sample("abcdef", 2)} for n in range(20_000)]
+    events = [("remember", body | {"event_id": str(n)}) for n, body in enumerate(bodies)]
+
+    hrm = folded([])
+    for kind, message in as_log(events + events[::97]):
+        fold(hrm, kind, message)
+        if message.seq % 7 == 0 and message.seq < 3000:
+            hrm.settle()
+    stats = reads.stats(View(hrm, requests.View(tags=["a", "b"]), NOW * 2))
+    assert len(hrm.rows) == len(bodies)
+    assert stats.count == sum(set(body["tags"]) == {"a", "b"} for body in bodies)
+
+
+def test_the_fold_survives_any_damage_to_an_event():
+    rng, intact = random.Random(1), as_log(random_events(1, size=1500, erase=True))
+    junk = [None, "", -1, 1e308, 10**30, [], {}, [[1]], "\0", True, "0001-01-01T00:00:00+23:59"]
+    for _, message in intact:
+        if rng.random() < 0.5:
+            body = json.loads(message.data)
+            body[rng.choice([*body, "embedding", "derived_from"])] = rng.choice(junk)
+            message.data = json.dumps(body).encode()
+        else:
+            data = bytearray(message.data)
+            data[rng.randrange(len(data))] = rng.randrange(256)
+            message.data = bytes(data)
+    hrm = folded(intact)
+    assert len(hrm.rows) + len(hrm.strays) + len(hrm.progress.erasures) >= len(intact)
+    assert listed(hrm, allow_future=True)
