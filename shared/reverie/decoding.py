@@ -14,9 +14,10 @@ T = TypeVar("T")
 
 def decode(data: bytes, kind: type[T]) -> T:
     """The value, or `InvalidInput` that names the field at fault."""
+    decoder = _decoder(kind)
     try:
         try:
-            decoded: T = _decoder(kind).decode(data)
+            decoded: T = decoder.decode(data)
         except msgspec.ValidationError:
             return convert(msgspec.json.decode(data), kind)
     except RecursionError:

@@ -18,6 +18,8 @@ MAX_METADATA_BYTES = 16 * 1024
 MAX_METADATA_DEPTH = 8
 MAX_TAGS = 64
 MAX_DIMENSIONS = 8192
+# What tells recall's own T3 events from those of other producers.
+T3_PRODUCER = "reverie.recall"
 
 if TYPE_CHECKING:
     Time = str | float | date  # Python callers may pass dates, which travel as text.
@@ -45,9 +47,12 @@ class Event(Struct, kw_only=True, omit_defaults=True):
 
     def check(self) -> None:
         """Raises `InvalidInput` for what the field types cannot express."""
+        self.check_version()
+        moment_of(self.ts, "ts")
+
+    def check_version(self) -> None:
         if self.schema_version not in (None, "", 1, "1", "1.0"):
             raise InvalidInput(f"unknown schema_version {str(self.schema_version)[:20]!r}")
-        moment_of(self.ts, "ts")
 
 
 class Attributes(Event, kw_only=True):
@@ -118,7 +123,7 @@ class EraseAll(Event):
 class Erased(Event):
     """The permanent record of an erasure: first what is about to go, then that it has gone."""
 
-    sequences: list[Annotated[int, Meta(ge=1, lt=2**63)]] = []
+    sequences: list[Annotated[int, Meta(ge=1, lt=2**62)]] = []
     event_hashes: list[Annotated[str, Meta(pattern=r"^[0-9a-f]{32}$", max_length=32)]] = []
     completed: int | None = None  # every erasure that began by this sequence is finished
 

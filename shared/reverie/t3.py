@@ -1,10 +1,13 @@
 """What recall publishes on `platform.t3_memory.*`, and how its vectors get back into an HRM."""
 
+from contextlib import suppress
+
 import msgspec
 from msgspec import Struct
 
 from reverie.api.replies import Memory
 from reverie.embedding.vectors import Vector
+from reverie.events import T3_PRODUCER
 from reverie.hrm.erasure import EVERYTHING
 from reverie.hrm.medium import Hrm
 from reverie.hrm.reads import memory_at
@@ -13,12 +16,10 @@ from reverie.ids import derived_id, key_of
 from reverie.log import subjects
 from reverie.times import format_time
 
-PRODUCER = "reverie.recall"
-
 
 class _Written(Memory, kw_only=True):
     event_type: str = "t3_memory_written"
-    producer: str = PRODUCER
+    producer: str = T3_PRODUCER
     event_id: str
     embedding_id: str
     workspace_id: str
@@ -31,7 +32,7 @@ class _Written(Memory, kw_only=True):
 
 class _Forgotten(Struct, kw_only=True):
     event_type: str = "t3_memory_forgotten"
-    producer: str = PRODUCER
+    producer: str = T3_PRODUCER
     event_id: str
     memory_id: str
     workspace_id: str
@@ -53,7 +54,14 @@ class Announcement(Struct, gc=False):
     vectors: list[Vector] | None = None
 
 
-_decode = msgspec.json.Decoder(Announcement).decode
+class _Pointer(Struct):
+    memory_id: str
+
+
+_DECODERS: list[msgspec.json.Decoder[Announcement | _Pointer]] = [
+    msgspec.json.Decoder(Announcement),
+    msgspec.json.Decoder(_Pointer),
+]
 
 
 def announcement(hrm: Hrm, row: int, vectors: list[Vector]) -> tuple[str, bytes]:
@@ -91,14 +99,19 @@ def announcement(hrm: Hrm, row: int, vectors: list[Vector]) -> tuple[str, bytes]
     return subjects.t3("written", agent), msgspec.json.encode(written)
 
 
+def parse(data: bytes) -> Announcement:
+    """An event that does not fit still yields its memory id, if it has one."""
+    for decoder in _DECODERS:
+        with suppress(msgspec.DecodeError, ValueError, RecursionError):
+            event = decoder.decode(data)
+            return event if isinstance(event, Announcement) else Announcement(None, event.memory_id)
+    return Announcement()
+
+
 def join(hrm: Hrm, data: bytes) -> None:
     """Notes that a row is announced, and takes its vectors. Others' events change nothing."""
-    try:
-        event = _decode(data)
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        return
-    rows, space = hrm.rows, hrm.space
-    row = rows.at_seq(event.log_seq or 0) if event.producer == PRODUCER else NO_ROW
+    event, rows, space = parse(data), hrm.rows, hrm.space
+    row = rows.at_seq(event.log_seq or 0) if event.producer == T3_PRODUCER else NO_ROW
     if row == NO_ROW:
         return
     if rows.flags.values[row] & TOMBSTONE:

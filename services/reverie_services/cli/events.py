@@ -2,11 +2,14 @@
 
 import argparse
 
+from reverie.errors import Damaged
 from reverie.log import streams
 from reverie.log.bus import open_bus
+from reverie_services.cli import time_machine
 from reverie_services.cli.options import Commands, add_agent, add_command, add_group, client_for
 from reverie_services.cli.output import print_json, print_table
 from reverie_services.cli.replies import print_reply
+from reverie_services.cli.status import service_status
 
 
 def register(commands: Commands) -> None:
@@ -15,6 +18,28 @@ def register(commands: Commands) -> None:
     add_agent(
         add_command(group, "rejected", "List skipped events, and why", rejected), required=False
     )
+    time_machine.register_events(group)
+    add_command(group, "accept-loss", "Go on with what is left of a damaged log", accept_loss)
+
+
+async def accept_loss(arguments: argparse.Namespace) -> None:
+    from reverie.log import integrity
+
+    accepted = []
+    async with open_bus(arguments.nats_url) as bus:
+        await streams.declare_streams(bus)
+        for stream in integrity.LOGS:
+            try:
+                await integrity.audit(bus, stream)
+            except Damaged:
+                await integrity.accept_loss(bus, stream)
+                accepted.append(stream)
+    if arguments.json:
+        print_json({"accepted": accepted})
+    else:
+        print(
+            f"Going on with what is left of {' and '.join(accepted)}." if accepted else "No loss."
+        )
 
 
 async def init(arguments: argparse.Namespace) -> None:
@@ -40,6 +65,8 @@ async def rejected(arguments: argparse.Namespace) -> None:
             page = await next_page(cursor=everything.cursor)
             everything.rejected += page.rejected
             everything.cursor = page.cursor
+        if not client.agent_id and (await service_status(client.bus, "substrate")).ready:
+            everything.rejected += (await client.substrate_rejected()).rejected
     if arguments.json:
         print_json(everything)
     else:

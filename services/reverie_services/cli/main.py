@@ -7,7 +7,7 @@ import os
 import sys
 
 from reverie.errors import InvalidInput, ReverieError
-from reverie_services.cli import events, serve, status, verbs
+from reverie_services.cli import events, serve, status, time_machine, verbs
 from reverie_services.cli.output import printable
 
 
@@ -16,13 +16,12 @@ def build_parser() -> argparse.ArgumentParser:
         prog="reverie", description="Long-term memory for AI agents.", allow_abbrev=False
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (serve, status, verbs, events):
+    for module in (serve, status, verbs, events, time_machine):
         module.register(commands)
     return parser
 
 
 def main() -> None:
-
     try:
         arguments = build_parser().parse_args()
         outcome = arguments.run(arguments)

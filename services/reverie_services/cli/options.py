@@ -1,7 +1,7 @@
 """What commands share: how they are declared, their common options, and times on a command line."""
 
 import argparse
-import re
+import importlib
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, TypeAlias
@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, TypeAlias
 from reverie import Client, connect, times
 from reverie.ids import agent_for
 from reverie.log.bus import DEFAULT_URL
+from reverie.settings import duration
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
 else:
     Commands = argparse.Action
-
-_DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?)([smhdw])")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def add_command(
@@ -41,15 +39,25 @@ def add_command(
     return parser
 
 
+def deferred(module: str, function: str) -> Callable[[argparse.Namespace], object]:
+    """A command's function, from a module of this package that is imported only if it runs."""
+    name = f"{__package__}.{module}"
+    return lambda arguments: getattr(importlib.import_module(name), function)(arguments)
+
+
 def add_group(commands: Commands, name: str, summary: str) -> Commands:
     parser = commands.add_parser(name, help=summary, description=summary)
     return parser.add_subparsers(required=True, metavar="COMMAND")
 
 
-def add_agent(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+def add_agent(
+    parser: argparse.ArgumentParser, *, required: bool = True, or_file: bool = False
+) -> None:
     group = parser.add_mutually_exclusive_group(required=required)
     group.add_argument("--agent", help="whose memory")
     group.add_argument("--user", help="any name, such as an e-mail address, in place of an agent")
+    if or_file:
+        group.add_argument("--file", metavar="F.hrm", help="read a replayed file, with no server")
 
 
 def chosen_agent(arguments: argparse.Namespace) -> str | None:
@@ -59,12 +67,6 @@ def chosen_agent(arguments: argparse.Namespace) -> str | None:
 
 def client_for(arguments: argparse.Namespace) -> AbstractAsyncContextManager[Client]:
     return connect(arguments.nats_url, agent=chosen_agent(arguments))
-
-
-def duration(text: str) -> float | None:
-    """The seconds in `90m` or `2d`; None for any other text."""
-    match = _DURATION.fullmatch(text)
-    return float(match[1]) * _SECONDS[match[2]] if match else None
 
 
 def time_text(text: str) -> str:

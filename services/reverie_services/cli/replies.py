@@ -18,6 +18,14 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
         case replies.Versions():
             versions = [(v.seq, v.ts, v.ended_at, v.ended_by, _labelled(v)) for v in reply.versions]
             _print_rows(("seq", "from", "until", "ended by", "content"), versions, "No versions.")
+        case replies.Changes():
+            kinds: dict[str, Sequence[replies.Memory]] = {
+                "added": reply.added,
+                "revised": reply.revised,
+                "forgotten": reply.forgotten,
+            }
+            changes = [(k, m.memory_id, _changed(m)) for k, own in kinds.items() for m in own]
+            _print_rows(("change", "id", "content"), changes, "Nothing changed.")
         case replies.Rejections():
             skipped = [(r.seq, r.stored_at, r.agent, r.kind, r.reason) for r in reply.rejected]
             _print_rows(("seq", "stored", "agent", "kind", "reason"), skipped, "None rejected.")
@@ -55,6 +63,12 @@ def _print_rows(header: tuple[str, ...], rows: Sequence[Sequence[object]], empty
         print_table(header, rows)
     else:
         note(empty)
+
+
+def _changed(memory: replies.Memory) -> str:
+    if isinstance(memory, replies.Revision) and memory.before.content != memory.content:
+        return f"{_labelled(memory.before)} → {_labelled(memory)}"
+    return _labelled(memory)
 
 
 def _labelled(memory: replies.Memory) -> str:

@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import importlib
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -45,6 +46,8 @@ async def _run_until_signalled(name: str, url: str | None) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     service = importlib.import_module(f"reverie_services.{name}.service")
+    if getattr(service, "YIELDS_CPU", False):
+        os.nice(19)
     with suppress(asyncio.CancelledError):
         async with open_bus(url, patience=_NATS_PATIENCE) as bus:
             await service.run(bus)

@@ -13,6 +13,8 @@ from reverie_services import SERVICES
 from reverie_services.cli.options import Commands, add_command
 from reverie_services.cli.output import cell, print_json, print_table
 
+NOT_RUNNING = "not running"
+
 
 def register(commands: Commands) -> None:
     parser = add_command(
@@ -27,7 +29,7 @@ async def service_status(bus: Bus, service: str) -> ServiceStatus:
     except TimedOut:
         return ServiceStatus(service, ready=False, problem="not answering")
     except Unavailable:
-        return ServiceStatus(service, ready=False, problem="not running")
+        return ServiceStatus(service, ready=False, problem=NOT_RUNNING)
     return msgspec.json.decode(reply.data, type=ServiceStatus)
 
 

@@ -1,6 +1,8 @@
 """A command for each verb of the table, with an option for each field of its request."""
 
 import argparse
+import asyncio
+import itertools
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -10,14 +12,18 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
+from reverie import Client, InvalidInput, Unavailable
+from reverie.api.replies import Written
 from reverie.api.verbs import VERBS, AdminVerb, Verb
 from reverie.decoding import convert, decode
 from reverie_services.cli.options import Commands, add_agent, add_command, client_for, time_text
-from reverie_services.cli.output import print_json
+from reverie_services.cli.output import note, print_json
 from reverie_services.cli.replies import print_reply
+from reverie_services.cli.status import NOT_RUNNING, service_status
 
-# These have commands of their own: `import` and `events rejected`.
-_HIDDEN_VERBS = frozenset({"append", "rejected", "all_rejected"})
+# These are behind other commands: `import`, `events rejected` and `substrate`.
+_HIDDEN_VERBS = frozenset({"append", "rejected", "all_rejected", "substrate", "substrate_rejected"})
+_FILE_VERBS = frozenset({"recall", "get", "history", "list", "stats", "diff"})
 _TIMES = frozenset({"ts", "occurred_at", "expires_at", "since", "until", "as_of", "known_at", "at"})
 # Fields that may also be given without their option's name, in this order.
 _BARE = {"remember": ["content"], "revise": ["memory_id", "content"], "remember_many": ["memories"]}
@@ -33,7 +39,9 @@ def register(commands: Commands) -> None:
             commands, name.replace("_", "-"), verb.summary, partial(run, verb), aliases=aliases
         )
         if not isinstance(verb, AdminVerb):
-            add_agent(parser)
+            add_agent(parser, or_file=name in _FILE_VERBS)
+        if name == "remember":
+            parser.add_argument("--substrate", action="store_true", help="also add it as a wave")
         # Inspecting every request type would double the time that a command takes to start.
         if {name, name.replace("_", "-")} & set(sys.argv[1:2]):
             _add_fields(parser, verb)
@@ -47,12 +55,47 @@ async def run(verb: Verb[..., Any], arguments: argparse.Namespace) -> None:
         if value is not None
     }
     request = convert(given, verb.request)
-    async with client_for(arguments) as client:
-        reply = await client.call(verb, request)
+    if getattr(arguments, "file", None):
+        from reverie_services.cli.replaying import read_file
+
+        reply = read_file(arguments.file, request)
+    else:
+        async with client_for(arguments) as client:
+            reply = await client.call(verb, request)
+            if verb.name == "erase" and not arguments.dry_run:
+                await _wait_for_erasure(client)
+            if getattr(arguments, "substrate", False):
+                await _absorb(client, reply)
     if arguments.json:
         print_json(reply)
     else:
         print_reply(reply, request)
+
+
+async def _wait_for_erasure(client: Client) -> None:
+    """Returns once the text has left the disk, and not only the reads."""
+    for turn in itertools.count(1):
+        if not (await client.stats()).erasing:
+            return
+        if turn % 50 == 0:
+            replay = await service_status(client.bus, "replay")
+            if replay.problem == NOT_RUNNING:
+                raise Unavailable(
+                    "the memories are hidden from every read, but stay on disk until the replay "
+                    "service runs. Start it, and it finishes the erasure"
+                )
+            if turn == 50 or replay.problem:
+                note(f"Hidden from every read. {replay.problem or 'Deleting from disk'}...")
+        await asyncio.sleep(0.1)
+
+
+async def _absorb(client: Client, written: Written) -> None:
+    from reverie.substrate.contributing import contribute, wave_of
+
+    versions = (await client.history(written.memory_id, as_of_seq=written.seq)).versions
+    if not versions:
+        raise InvalidInput("the memory is stored, but only facts go into the substrate")
+    await contribute(client.bus, [wave_of(client.agent_id or "", versions[-1])])
 
 
 def _add_fields(parser: argparse.ArgumentParser, verb: Verb[..., Any]) -> None:

@@ -57,11 +57,14 @@ class Announcer:
             backlog.task = asyncio.create_task(self._work(backlog))
 
     async def stop(self) -> None:
-        tasks = [backlog.task for backlog in self._backlogs.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-        self._backlogs.clear()
+        """Forgets all progress, so the next `wake` starts from the rows' own marks."""
+        backlogs = list(self._backlogs.values())
+        for backlog in backlogs:
+            backlog.task.cancel()
+        await asyncio.gather(*(backlog.task for backlog in backlogs), return_exceptions=True)
+        for backlog in backlogs:
+            self._backlogs.pop(backlog.hrm.agent, None)
+            backlog.advanced.set()
         self._done.clear()
 
     def waiting(self, agent: str | None = None) -> int:

@@ -9,6 +9,7 @@ from reverie import times
 from reverie.api import paging, replies, requests
 from reverie.errors import Unavailable
 from reverie.hrm import reads
+from reverie.hrm.diff import diff
 from reverie.hrm.medium import Hrm
 from reverie.hrm.view import View
 from reverie.ids import is_agent
@@ -67,6 +68,10 @@ class Reads:
 
     async def stats(self, agent: str, request: requests.View) -> replies.Stats:
         return reads.stats(await self.view(agent, request))
+
+    async def diff(self, agent: str, request: requests.Diff) -> replies.Changes:
+        hrm = await self._live.fresh(agent, request.after_seq)
+        return diff(hrm, request, times.now(), self._max_bytes)
 
     async def rejected(self, agent: str, request: requests.Page) -> replies.Rejections:
         own = await self._live.fresh(agent)

@@ -2,10 +2,9 @@
 
 import asyncio
 from contextlib import closing
+from functools import partial
 
-import structlog
-
-from reverie.api.replies import ServiceStatus
+from reverie.api.replies import Figures, ServiceStatus
 from reverie.api.server import Server
 from reverie.api.verbs import Verbs
 from reverie.embedding.embedder import Embedder
@@ -18,8 +17,6 @@ from reverie_services.recall.live import Live
 from reverie_services.recall.reads import Reads
 from reverie_services.recall.writes import Writes
 
-log = structlog.get_logger()
-
 
 async def run(bus: Bus) -> None:
     await streams.declare_streams(bus)
@@ -27,25 +24,34 @@ async def run(bus: Bus) -> None:
     warm_up()
     with closing(Embedder(model)) as embedder:
         live = Live(bus, embedder)
-
-        def status() -> ServiceStatus:
-            return ServiceStatus("recall", True, None, {"embedded": embedder.embedded})
-
-        async with live.following(), Server(bus, "recall", status) as server:
-            reads, writes = Reads(live), Writes(live)
+        reads, writes = Reads(live), Writes(live)
+        async with Server(bus, "recall", partial(_status, live)) as server:
             await server.serve(Verbs.remember, writes.remember)
             await server.serve(Verbs.revise, writes.remember)
             await server.serve(Verbs.remember_many, writes.remember_many)
             await server.serve(Verbs.append, writes.append)
             await server.serve(Verbs.forget, writes.forget)
+            await server.serve(Verbs.erase, writes.erase)
             await server.serve(Verbs.recall, reads.recall)
             await server.serve(Verbs.get, reads.get)
             await server.serve(Verbs.history, reads.history)
             await server.serve(Verbs.list, reads.list)
             await server.serve(Verbs.stats, reads.stats)
+            await server.serve(Verbs.diff, reads.diff)
             await server.serve(Verbs.rejected, reads.rejected)
             await server.serve(Verbs.all_rejected, reads.rejected)
             await server.serve(Verbs.agents, reads.agents)
             await server.refuse_unknown()
-            log.info("ready")
-            await live.watch()
+            await live.run()
+
+
+def _status(live: Live) -> ServiceStatus:
+    figures: Figures = {
+        "agents": len(live.projection.hrms),
+        "pending": live.announcer.waiting(),
+        "embedded": live.embedder.embedded,
+        "from_snapshots": len(live.projection.started_from),
+        "model": live.embedder.space.model,
+    }
+    problem = live.follower.problem
+    return ServiceStatus("recall", problem is None, problem or live.announcer.problem, figures)

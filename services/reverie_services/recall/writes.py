@@ -156,7 +156,7 @@ class Writes:
                 for _, event in new
             ]
         )
-        await live.tail.reach(max(sequences, default=0))
+        await live.follower.reach(max(sequences, default=0))
         hrm = live.projection.hrm(agent)
         for (index, event), seq in zip(new, sequences, strict=True):
             known[index] = _outcome(hrm, event, seq)

@@ -37,6 +37,10 @@ class Version(Memory, kw_only=True):
     ended_by: str | None = None  # the kind of the event that ended it
 
 
+class Revision(Memory, kw_only=True):
+    before: Memory
+
+
 class Viewpoint(Struct):
     """Sent back as `as_of_seq` and `at`, these repeat a read."""
 
@@ -101,6 +105,14 @@ class Listed(Struct):
     view: Viewpoint
 
 
+class Changes(Struct):
+    added: list[Memory]
+    revised: list[Revision]
+    forgotten: list[Memory]
+    cursor: str | None
+    view: Viewpoint
+
+
 class Stats(Struct):
     count: int
     synthetic: int
@@ -131,11 +143,28 @@ class Agents(Struct):
     cursor: str | None
 
 
+class SubstrateStatus(Struct):
+    wavefronts: int
+    absorbs: int
+    clusters: int
+    active_clusters: int
+    contributors: int
+    order: float
+    entropy: float
+    phi: float
+    energies: list[float]
+    rejected: int
+    seq: int
+
+
+Figures = dict[str, int | float | str]
+
+
 class ServiceStatus(Struct):
     service: str
     ready: bool
     problem: str | None = None
-    figures: dict[str, int | float | str] = {}
+    figures: Figures = {}
 
 
 class ErrorBody(Struct):

@@ -123,6 +123,17 @@ class List(View):
     cursor: Cursor = None
 
 
+class Diff(View):
+    """Here `since` and `until` bound the events' `ts`."""
+
+    limit: Limit = 10_000
+    cursor: Cursor = None
+
+
+class Moment(Request):
+    at: Annotated[Time | None, Meta(description="a past moment")] = None
+
+
 class Page(Request):
     limit: Limit = 1000
     cursor: Cursor = None

@@ -132,3 +132,13 @@ class Server:
         if message.reply:
             with suppress(nats.errors.Error):  # the caller times out, and may retry
                 await self._bus.nats.publish(message.reply, body, headers=headers)
+
+
+async def run_together(*loops: Coroutine[Any, Any, None]) -> None:
+    """Runs a service's loops until all return. If one fails, the rest stop and its error rises."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for loop in loops:
+                group.create_task(loop)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

@@ -64,16 +64,24 @@ class Verbs:
     remember_many = Verb(requests.RememberMany, replies.WrittenMany, "Store many memories", "write")
     revise = Verb(requests.Revise, replies.Written, "Change some fields of a memory", "write")
     forget = Verb(requests.Selection, replies.Ended, "End memories, and keep their past", "write")
+    erase = Verb(requests.Selection, replies.Ended, "Remove memories from all time", "erase")
     append = Verb(requests.Append, replies.Appended, "Store events of mixed kinds", "write")
     recall = Verb(requests.Recall, replies.Recalled, "Find the memories that best match a query")
     get = Verb(requests.Get, replies.Found, "Read one memory")
     history = Verb(requests.History, replies.Versions, "Read a memory's versions, oldest first")
     list = Verb(requests.List, replies.Listed, "Page through memories, newest first")
     stats = Verb(requests.View, replies.Stats, "Count memories, and hash them into a digest")
+    diff = Verb(requests.Diff, replies.Changes, "Show what changed between two times")
     rejected = Verb(requests.Page, replies.Rejections, "List the agent's skipped events")
 
     agents = AdminVerb(requests.Page, replies.Agents, "List the agents")
     all_rejected = AdminVerb(requests.Page, replies.Rejections, "List every skipped event")
+    substrate = AdminVerb(
+        requests.Moment, replies.SubstrateStatus, "Measure the substrate", service="substrate"
+    )
+    substrate_rejected = AdminVerb(
+        requests.Request, replies.Rejections, "List its last skipped events", service="substrate"
+    )
 
 
 VERBS: dict[str, Verb[..., Any]] = {

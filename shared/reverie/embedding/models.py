@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reverie.embedding.sources import ModelSettings, locate
-from reverie.embedding.vectors import Space
+from reverie.embedding.vectors import DEFAULT_SPACE, Space
 from reverie.errors import Unavailable
 
 _MAX_TOKENS = 512
@@ -27,20 +27,31 @@ class Model(Protocol):
 
 
 @cache
-def load_model(settings: ModelSettings, revision: str | None = None) -> Model:
+def load_model(settings: ModelSettings) -> Model:
     if settings.url:
         return EndpointModel(settings.model, settings.url, settings.api_key)
-    return OnnxModel(settings.model, revision)
+    return OnnxModel(settings.model)
+
+
+def model_for(space: Space) -> Model:
+    """The model that made these vectors. A file cannot have any other than the default loaded."""
+    settings = ModelSettings() if space == DEFAULT_SPACE else ModelSettings.from_environment()
+    if settings.model != space.model or (model := load_model(settings)).space != space:
+        raise Unavailable(
+            f"the vectors are from {space.model} (revision {space.revision}); "
+            "set REVERIE_MODEL to that model"
+        )
+    return model
 
 
 class OnnxModel:
     job_size = 4
 
-    def __init__(self, name: str, revision: str | None = None) -> None:
+    def __init__(self, name: str) -> None:
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
-        files = locate(name, revision)
+        files = locate(name)
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1

@@ -42,13 +42,12 @@ def fetch_configured_model() -> None:
         locate(settings.model)
 
 
-def locate(model: str, revision: str | None = None) -> ModelFiles:
+def locate(model: str) -> ModelFiles:
     """The model's files. Once they are cached, the Hub is not contacted."""
     folder = Path(model).expanduser()
     if folder.is_dir():
         return _in_folder(folder)
-    if model == DEFAULT_SPACE.model:
-        revision = DEFAULT_SPACE.revision
+    revision = DEFAULT_SPACE.revision if model == DEFAULT_SPACE.model else None
     try:
         return _on_hub(model, revision, offline=True)
     except Unavailable:

@@ -27,6 +27,10 @@ def apply(hrm: Hrm, event: events.Event, event_id: str, seq: int) -> None:
         case events.Erased():
             for digest in event.event_hashes:
                 hrm.applied.put(bytes.fromhex(digest), -seq)
+            # After a crash, the version that tied a stray to its memory may be gone already.
+            for stray in map(hrm.strays.at_seq, event.sequences):
+                if stray is not None and hrm.strays.state.values[stray] != GONE:
+                    _doom_stray(hrm, stray, seq)
             if event.completed:
                 erasures = hrm.progress.erasures
                 for cause in [cause for cause in erasures if cause <= event.completed]:
@@ -36,6 +40,11 @@ def apply(hrm: Hrm, event: events.Event, event_id: str, seq: int) -> None:
 def doom_copy(hrm: Hrm, seq: int) -> None:
     """Has a message that repeats an erased event deleted too."""
     hrm.progress.erasures[seq] = {seq: ""}
+
+
+def _doom_stray(hrm: Hrm, stray: int, cause: int) -> None:
+    hrm.strays.state.values[stray] = GONE
+    hrm.progress.erasures.setdefault(cause, {})[hrm.strays.seq.values[stray]] = ""
 
 
 def _traces(hrm: Hrm, memory_id: str) -> tuple[list[int], list[int]]:
@@ -61,8 +70,7 @@ def _erase(
         hrm.applied.put(key, -seq)
         doomed[hrm.rows.seq.values[row]] = key.hex()
     for stray in strays:
-        hrm.strays.state.values[stray] = GONE
-        doomed[hrm.strays.seq.values[stray]] = ""
+        _doom_stray(hrm, stray, seq)
     hrm.progress.last_erasure = seq
     now = hrm.progress.stored_at
     hrm.add(Entry(event_id, seq, now, now, Record(memory_id), ERASE), NO_ROW)

@@ -43,7 +43,8 @@ class Hrm(Table):
         row = self.rows.add(entry, previous)
         self.passages.add_row()
         self.announced.append(False)
-        if vectors:
+        twin = self.rows.twin.values[row]
+        if vectors and (twin == NO_ROW or self.passages.vectors(twin) != vectors):
             self.passages.attach(row, vectors)
         elif not entry.flags & TOMBSTONE:
             self.share_vectors(row)

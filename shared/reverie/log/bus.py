@@ -17,6 +17,8 @@ from reverie.errors import InvalidInput, TimedOut, Unavailable
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
 JETSTREAM_TIMEOUT = 10.0
+NO_STREAM = 10059
+NO_MESSAGE = 10037
 
 _WINDOW = 256  # publishes in flight for one caller
 
@@ -29,8 +31,9 @@ class JetStreamError(Unavailable):
     """The server refused a JetStream call. `number` is its `err_code`."""
 
     def __init__(self, error: dict[str, Any]) -> None:
-        super().__init__(f"JetStream: {error.get('description')}")
         self.number: int = error.get("err_code", 0)
+        advice = ". Run `reverie events init`" if self.number == NO_STREAM else ""
+        super().__init__(f"JetStream: {error.get('description')}{advice}")
 
 
 class _Ack(msgspec.Struct):

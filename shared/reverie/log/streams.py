@@ -1,6 +1,8 @@
 """The streams, and questions about what they hold."""
 
+import asyncio
 import base64
+import time
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
@@ -9,8 +11,8 @@ from msgspec import Struct
 
 from reverie.errors import Unavailable
 from reverie.log import subjects
-from reverie.log.bus import Bus, JetStreamError
-from reverie.log.message import Checkpoint, Message
+from reverie.log.bus import NO_MESSAGE, NO_STREAM, Bus, JetStreamError
+from reverie.log.message import START, Checkpoint, Message
 from reverie.times import from_datetime
 
 MEMORY = "KANNAKA_MEMORY_EVENTS"
@@ -18,17 +20,17 @@ SUBSTRATE = "KANNAKA_SUBSTRATE_EVENTS"
 SNAPSHOTS = "KANNAKA_SNAPSHOTS"
 T3 = "T3_MEMORY"
 WORLDS = "WORLDS_EVENTS"
+STATE = "REVERIE_STATE"
 
 SUBJECTS = {
     MEMORY: subjects.memory_event("*", ">"),
     SUBSTRATE: subjects.substrate_event("*"),
-    SNAPSHOTS: "KANNAKA.snapshots.>",
+    SNAPSHOTS: subjects.snapshot_part("*"),
     T3: subjects.t3("*", "*"),
     WORLDS: "platform.worlds.*.*",
+    STATE: subjects.state(">"),
 }
 
-NO_STREAM = 10059
-NO_MESSAGE = 10037
 _LOSSY_LIMITS = ("max_age", "max_msgs_per_subject")
 
 
@@ -37,7 +39,7 @@ class StreamState(Struct, frozen=True):
     first_seq: int
     last_seq: int
     deleted: int  # only ever a hint that something changed: 2.9 miscounts after a crash
-    size: int
+    last_time: str
 
 
 async def declare_streams(bus: Bus, names: Iterable[str] = SUBJECTS) -> list[str]:
@@ -56,6 +58,7 @@ async def declare_streams(bus: Bus, names: Iterable[str] = SUBJECTS) -> list[str
                 "retention": "limits",
                 "discard": "new",  # a full disk refuses writes, and never drops old ones
                 "num_replicas": 1,
+                "max_msgs_per_subject": 1 if name == STATE else -1,
             }
             await bus.jetstream(f"STREAM.CREATE.{name}", config)
             created.append(name)
@@ -88,8 +91,19 @@ async def stream_state(bus: Bus, stream: str) -> StreamState:
         state["first_seq"],
         state["last_seq"],
         state.get("num_deleted", 0),
-        state["bytes"],
+        state["last_ts"],
     )
+
+
+async def head(bus: Bus, stream: str) -> Checkpoint:
+    """The position of the stream's last message. A derived stream that is missing is empty."""
+    try:
+        found = await stream_state(bus, stream)
+    except JetStreamError as error:
+        if error.number == NO_STREAM and stream in (T3, SNAPSHOTS):
+            return START
+        raise
+    return Checkpoint(found.last_seq, _nanoseconds(found.last_time)) if found.last_seq else START
 
 
 async def stored_subjects(bus: Bus, stream: str, pattern: str = ">") -> list[str]:
@@ -122,6 +136,33 @@ async def holds(bus: Bus, stream: str, checkpoint: Checkpoint) -> bool | None:
         return True
     message = await get_message(bus, stream, seq=checkpoint.seq)
     return None if message is None else message.stored_ns == checkpoint.stored_ns
+
+
+async def still_has(bus: Bus, stream: str, checkpoint: Checkpoint) -> bool:
+    """Whether a derived stream was neither re-created nor purged since the checkpoint."""
+    if checkpoint.seq > (await head(bus, stream)).seq:
+        return False
+    held = await holds(bus, stream, checkpoint)
+    return (await stream_state(bus, stream)).first_seq <= checkpoint.seq if held is None else held
+
+
+async def delete_messages(bus: Bus, stream: str, sequences: Iterable[int]) -> None:
+    """Overwrites each message in the store's files, which a purge would not do.
+
+    The stream is locked for each deletion, so this rests as long as it works.
+    """
+    worked = 0.0
+    for seq in sequences:
+        started = time.monotonic()
+        try:
+            await bus.jetstream(f"STREAM.MSG.DELETE.{stream}", {"seq": seq})
+        except JetStreamError:
+            if await get_message(bus, stream, seq=seq):
+                raise
+        worked += time.monotonic() - started
+        if worked > 0.01:
+            await asyncio.sleep(worked)
+            worked = 0.0
 
 
 def _nanoseconds(rfc3339: str) -> int:

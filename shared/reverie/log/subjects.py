@@ -5,6 +5,7 @@ KANNAKA_ORDER = "KANNAKA.events.memory.*.*"
 KANNAKA_ORDER_MAPPED = "KANNAKA.events.{{wildcard(1)}}.memory.{{wildcard(2)}}"
 
 ANY_API = "KANNAKA.api.>"
+PHI = "KANNAKA.substrate.phi"
 
 
 def memory_event(agent: str, kind: str) -> str:
@@ -22,6 +23,30 @@ def substrate_event(kind: str) -> str:
 
 def t3(kind: str, workspace: str) -> str:
     return f"platform.t3_memory.{kind}.{workspace}"
+
+
+def workspace_of(subject: str) -> str:
+    return subject.rpartition(".")[2]
+
+
+def snapshot(agent: str) -> str:
+    return f"KANNAKA.snapshots.{agent}.full"
+
+
+def snapshot_chunk(agent: str, snapshot_id: str) -> str:
+    return f"KANNAKA.snapshots.{agent}.chunk.{snapshot_id}"
+
+
+def snapshot_part(agent: str) -> str:
+    return f"KANNAKA.snapshots.{agent}.>"
+
+
+def state(key: str) -> str:
+    return f"KANNAKA.state.{key}"
+
+
+def erasure(agent: str) -> str:
+    return f"KANNAKA.admin.erasure.{agent}"
 
 
 def api(agent: str, verb: str) -> str:

@@ -45,11 +45,13 @@ class Tail:
         subject: str | None = None,
         after: Checkpoint = START,
         verify: Callable[[Checkpoint], Awaitable[None]] | None = None,
+        until: int = 2**63,
+        bodies: bool = True,
     ) -> None:
         self.last = after  # the last message applied
         self.position = after.seq  # nothing up to here is left to apply
         self._bus, self._stream, self._subject = bus, stream, subject
-        self._apply, self._verify = apply, verify
+        self._apply, self._verify, self._until, self._bodies = apply, verify, until, bodies
         self._arrivals: list[Msg] = []
         self._arrived = asyncio.Event()
         self._advanced = asyncio.Event()
@@ -111,6 +113,7 @@ class Tail:
             "opt_start_seq": self.position + 1,
             "filter_subject": self._subject or "",
             "ack_policy": "none",
+            "headers_only": not self._bodies,
             "inactive_threshold": 120 * 10**9,
             "mem_storage": True,
             "num_replicas": 1,
@@ -145,13 +148,13 @@ class Tail:
                 if int(number) != delivered:
                     self._suspect = True
                     break
-                if int(seq) > self.position:
+                if self.position < int(seq) <= self._until:
                     messages.append(
                         Message(int(seq), int(stored_ns), arrival.subject, arrival.data)
                     )
             if messages:
                 self._commit(messages)
-            if owed <= 0:
+            if owed <= 0 and self.position < self._until:
                 owed = _BATCH
                 await self._bus.send(subject, _PULL, inbox)
 
@@ -185,12 +188,21 @@ def _ends_pull(status: Msg) -> bool:
 
 
 async def read(
-    bus: Bus, stream: str, apply: Apply, *, subject: str | None = None, after: Checkpoint = START
+    bus: Bus,
+    stream: str,
+    apply: Apply,
+    *,
+    subject: str | None = None,
+    after: Checkpoint = START,
+    until: int | None = None,
+    bodies: bool = True,
 ) -> Checkpoint:
-    """Applies what the stream holds now, and returns the checkpoint of the last such message."""
-    last_seq = (await stream_state(bus, stream)).last_seq
-    if last_seq <= after.seq:
+    """The last checkpoint, after applying what the stream holds now or up to `until`."""
+    if until is None:
+        until = (await stream_state(bus, stream)).last_seq
+    if until <= after.seq:
         return after
-    async with Tail(bus, stream, apply, subject=subject, after=after) as tail:
-        await tail.reach(last_seq)
+    tail = Tail(bus, stream, apply, subject=subject, after=after, until=until, bodies=bodies)
+    async with tail:
+        await tail.reach(until)
     return tail.last

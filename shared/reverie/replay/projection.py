@@ -1,40 +1,155 @@
-"""The HRMs that the log and T3_MEMORY fold into."""
+"""Agents' HRMs, from their newest good snapshots and then the log and T3_MEMORY."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Collection
+
+import structlog
 
 from reverie import t3
-from reverie.embedding.vectors import Space
-from reverie.hrm.fold import fold
+from reverie.embedding.vectors import DEFAULT_SPACE, Space
+from reverie.errors import Damaged
+from reverie.hrm.fold import FOLD_VERSION, fold
 from reverie.hrm.medium import Hrm
-from reverie.log import streams, subjects, tail
+from reverie.log import integrity, state, streams, subjects
 from reverie.log.bus import Bus
+from reverie.log.catching_up import catch_up
 from reverie.log.message import START, Message
+from reverie.replay import hrm_file, snapshots
+
+SPACE_KEY = "space"
+_SNAPSHOTS_AT_ONCE = 8
+
+log = structlog.get_logger()
+
+
+class Observer:
+    """Told how a load is going. This one logs what went wrong."""
+
+    def stage(self, name: str, total: int, unit: str) -> None:
+        pass
+
+    def advance(self, amount: int) -> None:
+        pass
+
+    def skipped(self, stored: snapshots.Stored, reason: str) -> None:
+        manifest = stored.manifest
+        log.warning("snapshot skipped", agent=manifest.agent_id, at=manifest.log_seq, reason=reason)
 
 
 class Projection:
-    def __init__(self, space: Space) -> None:
-        self.space = space
+    def __init__(self, bus: Bus, space: Space, observer: Observer | None = None) -> None:
+        self.bus, self.space = bus, space
         self.hrms: dict[str, Hrm] = {}
-        self.log = START
+        self.log = self.t3 = START  # how far `load` and `advance` have read
+        self.started_from: dict[str, snapshots.Stored] = {}
         self.on_change: Callable[[Hrm], None] = lambda hrm: None
+        self._observer = observer or Observer()
 
     def hrm(self, agent: str) -> Hrm:
+        """The agent's HRM; an empty one, which is not kept, if it has no events."""
         return self.hrms.get(agent) or Hrm(agent, self.space)
 
     def apply_log(self, messages: list[Message]) -> None:
-        changed = {}
+        subject, changed = "", {}
         for message in messages:
-            agent, kind = subjects.agent_and_kind(message.subject)
-            hrm = changed[agent] = self.hrms[agent] = self.hrm(agent)
+            if message.subject != subject:
+                subject = message.subject
+                agent, kind = subjects.agent_and_kind(subject)
+                hrm = changed[agent] = self.hrms[agent] = self.hrm(agent)
             fold(hrm, kind, message)
         for hrm in changed.values():
             self.on_change(hrm)
 
     def apply_t3(self, messages: list[Message]) -> None:
         for message in messages:
-            if hrm := self.hrms.get(message.subject.rpartition(".")[2]):
+            if hrm := self.hrms.get(subjects.workspace_of(message.subject)):
                 t3.join(hrm, message.data)
 
-    async def load(self, bus: Bus) -> None:
-        self.log = await tail.read(bus, streams.MEMORY, self.apply_log)
-        await tail.read(bus, streams.T3, self.apply_t3)
+    async def load(
+        self,
+        agents: Collection[str] | None = None,
+        *,
+        from_snapshots: bool = True,
+        vectors: bool = True,
+        salvage: bool = False,
+    ) -> None:
+        """Builds these agents, or all, as of now. Only to `salvage` does it read a damaged log."""
+        if not salvage:
+            await integrity.audit(self.bus, streams.MEMORY)
+        stored = {}
+        if from_snapshots:
+            only = next(iter(agents)) if agents and len(agents) == 1 else "*"
+            stored = await snapshots.listed(self.bus, only)
+        # In this order, nothing that is read refers to a part of the log that is not.
+        self.t3 = await streams.head(self.bus, streams.T3) if vectors else START
+        self.log = await streams.head(self.bus, streams.MEMORY)
+        names = await logged_agents(self.bus) if agents is None else agents
+        await self._restore_all({name: stored[name] for name in names if name in stored}, salvage)
+        from_log, from_t3 = dict.fromkeys(names, 0), dict.fromkeys(names, 0)
+        for name, snapshot in self.started_from.items():
+            from_log[name] = snapshot.manifest.log_seq
+            if vectors and await streams.still_has(self.bus, streams.T3, snapshot.manifest.t3):
+                from_t3[name] = snapshot.manifest.t3_seq
+            else:
+                self.hrms[name].announced.view()[:] = False
+        await self._catch_up(from_log, from_t3)
+
+    async def advance(self, agent: str) -> None:
+        """Brings a projection of this one agent up to now."""
+        from_log, from_t3 = {agent: self.log.seq}, {agent: self.t3.seq}
+        self.t3 = await streams.head(self.bus, streams.T3)
+        self.log = await streams.head(self.bus, streams.MEMORY)
+        await self._catch_up(from_log, from_t3)
+
+    async def _catch_up(self, from_log: dict[str, int], from_t3: dict[str, int]) -> None:
+        for stream, positions, head, apply, stage in (
+            (streams.MEMORY, from_log, self.log, self.apply_log, "events"),
+            (streams.T3, from_t3, self.t3, self.apply_t3, "vectors"),
+        ):
+            self._observer.stage(stage, head.seq - min(positions.values(), default=0), "seq")
+            await catch_up(self.bus, stream, positions, head.seq, apply, self._observer.advance)
+        for hrm in self.hrms.values():
+            hrm.settle()
+
+    async def _restore_all(self, stored: dict[str, list[snapshots.Stored]], salvage: bool) -> None:
+        loss = await integrity.accepted_loss(self.bus, streams.MEMORY)
+        self._observer.stage("snapshot", sum(own[0].manifest.size for own in stored.values()), "B")
+        queue = iter(stored.values())
+
+        async def work() -> None:
+            for own in queue:
+                await self._restore(own, None if salvage else loss)
+
+        await asyncio.gather(*(work() for _ in range(_SNAPSHOTS_AT_ONCE)))
+
+    async def _restore(self, own: list[snapshots.Stored], loss: integrity.Loss | None) -> None:
+        for stored in own:
+            manifest, decoder = stored.manifest, hrm_file.Decoder()
+            reason = None if manifest.space == self.space else "it has another model's vectors"
+            if loss and not reason:
+                reason = await snapshots.distrust(
+                    self.bus, streams.MEMORY, stored, FOLD_VERSION, loss
+                )
+            try:
+                if reason:
+                    raise Damaged(reason)
+                await snapshots.load(self.bus, manifest, decoder, self._observer.advance)
+                if (decoder.hrm.agent, decoder.log_seq) != (manifest.agent_id, manifest.log_seq):
+                    raise Damaged("its manifest does not match its body")
+            except Damaged as error:
+                self._observer.skipped(stored, str(error))
+                continue
+            self.hrms[manifest.agent_id], self.started_from[manifest.agent_id] = decoder.hrm, stored
+            return
+
+
+async def logged_agents(bus: Bus) -> set[str]:
+    """Every name in the log's subjects, including ones that are not valid agent ids."""
+    found = await streams.stored_subjects(bus, streams.MEMORY)
+    return {subjects.agent_and_kind(subject)[0] for subject in found}
+
+
+async def current_space(bus: Bus) -> Space:
+    """The space of the model that recall last ran with."""
+    found = await state.get(bus, SPACE_KEY, Space)
+    return found[0] if found else DEFAULT_SPACE

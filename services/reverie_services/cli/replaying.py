@@ -1,0 +1,194 @@
+"""The commands that fold the log themselves, and need no service: replay, export, snapshot."""
+
+import argparse
+import asyncio
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from reverie import settings, times
+from reverie.api import replies, requests
+from reverie.embedding.embedder import Embedder, embed_now
+from reverie.embedding.models import model_for
+from reverie.errors import InvalidInput, Unavailable
+from reverie.events import moment_of
+from reverie.hrm import reads
+from reverie.hrm.diff import diff
+from reverie.hrm.export import accepted_events
+from reverie.hrm.medium import Hrm, Progress
+from reverie.hrm.rows import NOT_A_VERSION
+from reverie.hrm.view import View
+from reverie.ids import SUBSTRATE_AGENT, is_agent
+from reverie.log.bus import Bus, open_bus
+from reverie.replay import hrm_file, keeping, snapshots
+from reverie.replay.projection import Projection, current_space, logged_agents
+from reverie.substrate import history
+from reverie_services.cli.files import whole_file
+from reverie_services.cli.options import chosen_agent
+from reverie_services.cli.output import note, print_fields, print_json, print_table
+from reverie_services.cli.progress import Bars, bar
+
+_NO_LIMIT = 2**62
+
+
+async def load_agent(arguments: argparse.Namespace, **how: bool) -> tuple[Hrm, Projection]:
+    agent = chosen_agent(arguments)
+    assert agent is not None
+    async with open_bus(arguments.nats_url) as bus:
+        with Bars() as bars:
+            projection = Projection(bus, await current_space(bus), bars)
+            await projection.load([agent], **how)
+    return projection.hrm(agent), projection
+
+
+async def export(arguments: argparse.Namespace) -> None:
+    hrm, _ = await load_agent(arguments, vectors=False, salvage=arguments.salvage)
+    for event in accepted_events(hrm):
+        print_json(event)
+
+
+async def replay(arguments: argparse.Namespace) -> None:
+    to = moment_of(arguments.to, "--to", upper=True)
+    hrm, projection = await load_agent(
+        arguments, from_snapshots=not arguments.from_zero, salvage=arguments.salvage
+    )
+    snapshot = projection.started_from.get(hrm.agent)
+    if arguments.from_snapshot and not snapshot:
+        note(f"{hrm.agent} has no usable snapshot, so this replayed the whole log.")
+    clock = max(times.now(), hrm.progress.stored_at) if to is None else to
+    if to is not None:
+        view = View(hrm, requests.View(as_of=times.format_time(to)), clock)
+        hrm = hrm.rebuilt(view.happened, view.strays)
+        hrm.progress = Progress(seq=view.seq)
+    await _embed_pending(hrm)
+    stamp = "" if to is None else f"-{times.to_datetime(to):%Y%m%d-%H%M}"
+    name = arguments.out or f"{hrm.agent}{stamp}.hrm"
+    with whole_file(name) as file:
+        file.writelines(hrm_file.encode(hrm, clock, projection.log.seq))
+    if name == "-":
+        return
+    origin = {"file": name, "snapshot_seq": snapshot and snapshot.manifest.log_seq}
+    fields = structs.asdict(reads.stats(View(hrm, requests.View(), clock))) | origin
+    if arguments.json:
+        print_json(fields)
+    else:
+        print_fields({field: value for field, value in fields.items() if field != "view"})
+
+
+async def _embed_pending(hrm: Hrm) -> None:
+    pending = (hrm.passages.count.view() == 0) & (hrm.rows.flags.view() & NOT_A_VERSION == 0)
+    rows = [row for row in np.flatnonzero(pending).tolist() if not hrm.share_vectors(row)]
+    if not rows:
+        return
+    try:
+        with (
+            closing(Embedder(model_for(hrm.space))) as embedder,
+            bar("embed", len(rows), "") as shown,
+        ):
+            for start in range(0, len(rows), 256):
+                batch = [row for row in rows[start : start + 256] if not hrm.share_vectors(row)]
+                vectors = await embedder.texts([hrm.rows.content(row) for row in batch])
+                for row, own in zip(batch, vectors, strict=True):
+                    hrm.passages.attach(row, own)
+                shown.update(256)
+    except Unavailable as error:
+        note(f"Some memories have no vectors, and will match by keyword only: {error}")
+
+
+def read_file(name: str, request: Any) -> Any:
+    """The reply that the service would give to a read, from a `.hrm` file."""
+    request.check()
+    with Path(name).open("rb") as file:
+        opened = hrm_file.read(file, name)
+    view = View(opened.hrm, request, opened.clock)
+    match request:
+        case requests.Recall():
+            return _recall(view, request)
+        case requests.Get():
+            return reads.get(view, request.memory_id)
+        case requests.History():
+            return reads.history(view, request, _NO_LIMIT)
+        case requests.List():
+            return reads.list_memories(view, request, _NO_LIMIT)
+        case requests.Diff():
+            return diff(opened.hrm, request, opened.clock, _NO_LIMIT)
+        case _:
+            return reads.stats(view)
+
+
+def _recall(view: View, request: requests.Recall) -> replies.Recalled:
+    from reverie.ranking.search import Search
+
+    try:
+        (vector,) = embed_now(model_for(view.hrm.space), [request.query])
+    except Unavailable as error:
+        note(f"Searching by keyword only: {error}")
+        return Search(view, request).finish(None, _NO_LIMIT)
+    return Search(view, request).finish(vector, _NO_LIMIT)
+
+
+async def snapshot(arguments: argparse.Namespace) -> None:
+    keep = arguments.keep
+    if keep is None:
+        keep = settings.whole("REVERIE_SNAPSHOT_KEEP", keeping.DEFAULT_KEEP, least=1)
+    interval = arguments.interval and settings.parse_seconds(arguments.interval, "--interval")
+    if keep < 1 or interval == 0:
+        raise InvalidInput("--keep and --interval must be more than 0")
+    only = _snapshot_owner(arguments)
+    os.nice(19)
+    async with open_bus(arguments.nats_url) as bus:
+        changes = keeping.Changes(bus)
+        while True:
+            agents = await changes.agents() if interval else await logged_agents(bus)
+            made = await _snapshot_round(bus, agents, only, keep, if_changed=bool(interval))
+            if made or not interval:
+                _print_snapshots(arguments, made, "There are no events to take a snapshot of.")
+            if not interval:
+                return
+            await asyncio.sleep(interval)
+
+
+async def _snapshot_round(
+    bus: Bus, agents: set[str], only: str | None, keep: int, *, if_changed: bool
+) -> list[snapshots.Stored]:
+    made: list[snapshots.Stored] = []
+    chosen = [agent for agent in agents if is_agent(agent) and only in (None, agent)]
+    with Bars() as bars:
+        await keeping.snapshot_agents(bus, chosen, keep, made.append, bars)
+    if only in (None, SUBSTRATE_AGENT) and (
+        own := await history.snapshot(bus, if_changed=if_changed)
+    ):
+        made.append(own)
+    return made
+
+
+async def list_snapshots(arguments: argparse.Namespace) -> None:
+    async with open_bus(arguments.nats_url) as bus:
+        stored = await snapshots.listed(bus, _snapshot_owner(arguments) or "*")
+    everything = [one for agent in sorted(stored) for one in stored[agent]]
+    _print_snapshots(arguments, everything, "No snapshots.")
+
+
+def _snapshot_owner(arguments: argparse.Namespace) -> str | None:
+    return SUBSTRATE_AGENT if arguments.agent == SUBSTRATE_AGENT else chosen_agent(arguments)
+
+
+def _print_snapshots(
+    arguments: argparse.Namespace, stored: list[snapshots.Stored], empty: str
+) -> None:
+    manifests = [one.manifest for one in stored]
+    if arguments.json:
+        print_json({"snapshots": manifests})
+    elif manifests:
+        rows = [
+            (m.agent_id, m.ts, m.log_seq, m.manifest.get("wavefronts"), f"{m.size:,}")
+            for m in manifests
+        ]
+        print_table(("agent", "taken", "log seq", "wavefronts", "bytes"), rows)
+    else:
+        note(empty)
+    print(end="", flush=True)

@@ -1,0 +1,1 @@
+"""Replay: takes snapshots, and carries out erasures."""

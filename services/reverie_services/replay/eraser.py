@@ -1,0 +1,96 @@
+"""Carrying an erasure through the log, T3_MEMORY and the snapshots.
+
+Every step can be repeated, and the erasure stays open until the last. So after a crash it simply
+starts again.
+"""
+
+import msgspec
+import numpy as np
+
+from reverie import events, t3
+from reverie.hrm.erasure import EVERYTHING
+from reverie.hrm.medium import Hrm
+from reverie.hrm.rows import ERASE
+from reverie.log import streams, subjects, tail
+from reverie.log.bus import Bus
+from reverie.log.message import Message
+from reverie.replay import snapshots
+from reverie.replay.keeping import snapshot_agent
+from reverie.replay.projection import Projection, current_space
+
+_RECORD_SIZE = 10_000  # sequences and hashes that fit one message
+
+
+async def erase(bus: Bus, agent: str, keep: int) -> int:
+    """How many log messages were deleted."""
+    await streams.declare_streams(bus, [streams.SNAPSHOTS, streams.T3])
+    projection = Projection(bus, await current_space(bus))
+    await projection.load([agent])
+    doomed = await _record_doomed(projection, agent)
+    hrm = projection.hrm(agent)
+    erase_rows = [
+        row
+        for row in np.flatnonzero(hrm.rows.flags.view() & ERASE).tolist()
+        if hrm.rows.seq.values[row] in hrm.progress.erasures
+    ]
+    # Recall announces in order, so after the erase itself no vector of the memory can follow.
+    if not hrm.progress.erasures or not all(hrm.announced.values[row] for row in erase_rows):
+        return 0
+    # Newest first: whatever a crash leaves is then a history that could have been.
+    await streams.delete_messages(bus, streams.MEMORY, sorted(doomed, reverse=True))
+    if erase_rows:
+        await streams.delete_messages(bus, streams.T3, await _announcements(bus, hrm, erase_rows))
+    stored = (await snapshots.listed(bus, agent)).get(agent, [])
+    clean = [own for own in stored if own.manifest.log_seq >= hrm.progress.last_erasure]
+    await snapshots.prune(bus, agent, clean, thorough=True)
+    await _append(bus, agent, events.Erased(completed=projection.log.seq))
+    if stored and not clean:  # so that the next start is as quick as before
+        await projection.advance(agent)
+        await snapshot_agent(projection, agent, keep)
+    return len(doomed)
+
+
+async def _record_doomed(projection: Projection, agent: str) -> set[int]:
+    """The sequences to delete, once the log names them all.
+
+    A copy of an erased event may arrive while the record is written, so this looks again.
+    """
+    named: set[int] = set()
+    while True:
+        erasures = projection.hrm(agent).progress.erasures.values()
+        new = [item for doomed in erasures for item in doomed.items() if item[0] not in named]
+        if not new:
+            return named
+        for start in range(0, len(new), _RECORD_SIZE):
+            sequences, hashes = zip(*new[start : start + _RECORD_SIZE], strict=True)
+            record = events.Erased(list(sequences), list(filter(None, hashes)))
+            await _append(projection.bus, agent, record)
+            named.update(sequences)
+        await projection.advance(agent)
+
+
+async def _append(bus: Bus, agent: str, record: events.Erased) -> None:
+    await bus.store([(subjects.memory_event(agent, "erased"), msgspec.json.encode(record))])
+
+
+async def _announcements(bus: Bus, hrm: Hrm, erase_rows: list[int]) -> list[int]:
+    """The T3 messages, from any producer, that were written for the erased memories."""
+    rows = hrm.rows
+    erased = {rows.record(row).memory_id: row for row in erase_rows}
+    found = []
+
+    def collect(messages: list[Message]) -> None:
+        for message in messages:
+            event = t3.parse(message.data)
+            row = max(erased.get(event.memory_id or EVERYTHING, -1), erased.get(EVERYTHING, -1))
+            if row < 0:
+                continue
+            # Recall may announce a version after the erase that ended it was stored.
+            ours = event.producer == events.T3_PRODUCER
+            if message.stored_ns // 1000 <= rows.stored_at.values[row] or (
+                ours and (event.log_seq or 0) < rows.seq.values[row]
+            ):
+                found.append(message.seq)
+
+    await tail.read(bus, streams.T3, collect, subject=subjects.t3("written", hrm.agent))
+    return found

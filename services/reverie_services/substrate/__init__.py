@@ -1,0 +1,1 @@
+"""Substrate: folds absorbs into the collective state, and reports on it."""

@@ -1,0 +1,75 @@
+"""Follows the substrate's log, answers for its state, and publishes Φ."""
+
+import asyncio
+from contextlib import suppress
+
+import msgspec
+
+from reverie.api import replies, requests
+from reverie.api.server import Server, run_together
+from reverie.api.verbs import Verbs
+from reverie.errors import Unavailable
+from reverie.events import moment_of
+from reverie.log import streams, subjects
+from reverie.log.bus import Bus
+from reverie.log.follower import Follower
+from reverie.log.message import Checkpoint, Message
+from reverie.substrate import history
+from reverie.substrate.collective import Collective
+
+_REPORT_GAP_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 30
+
+
+class Substrate:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._collective = Collective()
+        self._changed = asyncio.Event()
+        self.follower = Follower(bus, streams.SUBSTRATE, self._load, self._apply)
+
+    async def _load(self) -> Checkpoint:
+        self._collective, position = await history.load(self._bus)
+        self._changed.set()
+        return position
+
+    def _apply(self, messages: list[Message]) -> None:
+        self._collective.apply(messages)
+        self._changed.set()
+
+    async def report(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_HEARTBEAT_SECONDS):
+                    await self._changed.wait()
+            self._changed.clear()
+            if self.follower.problem is None:
+                with suppress(Unavailable):
+                    body = msgspec.json.encode(self._collective.status())
+                    await self._bus.send(subjects.PHI, body)
+            await asyncio.sleep(_REPORT_GAP_SECONDS)
+
+    async def state(self, _: str, request: requests.Moment) -> replies.SubstrateStatus:
+        await self.follower.fresh()
+        at = moment_of(request.at, "at", upper=True)
+        if at is None or at >= self._collective.tally.latest_ts:
+            return self._collective.status()
+        return (await history.load(self._bus, at))[0].status()
+
+    async def rejected(self, _: str, request: requests.Request) -> replies.Rejections:
+        await self.follower.fresh()
+        return replies.Rejections(self._collective.tally.rejections, None)
+
+    def status(self) -> replies.ServiceStatus:
+        state, problem = self._collective.status(), self.follower.problem
+        figures: replies.Figures = {"wavefronts": state.wavefronts, "phi": state.phi}
+        return replies.ServiceStatus("substrate", problem is None, problem, figures)
+
+
+async def run(bus: Bus) -> None:
+    await streams.declare_streams(bus)
+    substrate = Substrate(bus)
+    async with Server(bus, "substrate", substrate.status) as server:
+        await server.serve(Verbs.substrate, substrate.state)
+        await server.serve(Verbs.substrate_rejected, substrate.rejected)
+        await run_together(substrate.follower.run(), substrate.report())

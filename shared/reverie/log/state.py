@@ -1,0 +1,32 @@
+"""A few small values that processes leave for each other, such as the current embedding model."""
+
+from typing import TypeVar
+
+import msgspec
+
+from reverie.log import streams, subjects
+from reverie.log.bus import NO_STREAM, Bus, JetStreamError, NoResponders
+
+T = TypeVar("T")
+
+
+async def put(bus: Bus, key: str, value: object) -> None:
+    message = [(subjects.state(key), msgspec.json.encode(value))]
+    try:
+        await bus.store(message)
+    except NoResponders:
+        await streams.declare_streams(bus, [streams.STATE])
+        await bus.store(message)
+
+
+async def get(bus: Bus, key: str, kind: type[T]) -> tuple[T, int] | None:
+    """The value and the nanosecond that it was stored, if there is one."""
+    try:
+        message = await streams.get_message(bus, streams.STATE, last_by_subj=subjects.state(key))
+    except JetStreamError as error:
+        if error.number != NO_STREAM:
+            raise
+        return None
+    if message is None:
+        return None
+    return msgspec.json.decode(message.data, type=kind), message.stored_ns

@@ -1,0 +1,35 @@
+"""Settings from the environment. An empty variable counts as unset."""
+
+import os
+import re
+
+from reverie.errors import InvalidInput
+
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)([smhdw])")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def duration(text: str) -> float | None:
+    """The seconds in `90m` or `2d`; None for any other text."""
+    match = _DURATION.fullmatch(text)
+    return float(match[1]) * _SECONDS[match[2]] if match else None
+
+
+def parse_seconds(text: str, name: str) -> float:
+    """A duration, or a bare number of seconds."""
+    for spelling in (text, f"{text}s"):
+        if (found := duration(spelling.strip().lower())) is not None:
+            return found
+    raise InvalidInput(f"{name}: {text[:40]!r} is not a duration such as 90, 15m or 2h")
+
+
+def seconds(name: str, default: float) -> float:
+    text = os.environ.get(name, "").strip()
+    return parse_seconds(text, name) if text else default
+
+
+def whole(name: str, default: int, least: int = 0) -> int:
+    text = os.environ.get(name, "").strip() or str(default)
+    if not text.isdecimal() or int(text) < least:
+        raise InvalidInput(f"{name}: {text[:40]!r} is not a whole number of at least {least}")
+    return int(text)

@@ -1,0 +1,1 @@
+"""The substrate: 96 classes of waves that all agents add to."""
