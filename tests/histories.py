@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from reverie.embedding.vectors import Space, quantise
+from reverie.embedding.vectors import QueryVector, Space, dequantise, quantise
 from reverie.hrm.fold import fold
 from reverie.hrm.medium import Hrm
 from reverie.hrm.rows import NOT_A_VERSION
@@ -65,6 +65,10 @@ def toy_vector(text):
     words = [word.strip(".?") for word in text.split()]
     draws = [np.random.default_rng(abs(code_of(word))).normal(size=64) for word in words]
     return quantise(np.sum(draws, axis=0))
+
+
+def toy_query(text):
+    return QueryVector(dequantise(toy_vector(text)))
 
 
 def folded(log):

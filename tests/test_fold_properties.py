@@ -4,7 +4,7 @@ import random
 import msgspec
 import pytest
 
-from histories import EPOCH, STEP, WORDS, PlainFold, as_log, folded, random_events, toy_vector
+from histories import EPOCH, STEP, WORDS, PlainFold, as_log, folded, random_events, toy_query
 from reverie.api import requests
 from reverie.hrm import reads
 from reverie.hrm.export import accepted_events
@@ -29,7 +29,7 @@ def digest(hrm, **fields):
 
 def ranked(hrm, query, **fields):
     request = requests.Recall(query, **fields)
-    hits = Search(View(hrm, request, NOW), request).finish(toy_vector(query), ROOM)
+    hits = Search(View(hrm, request, NOW), request).finish(toy_query(query), ROOM)
     return [(hit.memory_id, hit.score) for hit in hits]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from msgspec import inspect
@@ -39,13 +39,18 @@ _decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decode
 _shape: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 
 
+@cache
+def _fields(kind: Any) -> dict[str, inspect.Type]:
+    return {field.name: field.type for field in cast(inspect.StructType, _shape(kind)).fields}
+
+
 def _without_absent(value: object, shape: inspect.Type) -> object:
     if isinstance(shape, inspect.Metadata):
         return _without_absent(value, shape.type)
     if isinstance(shape, inspect.ListType) and isinstance(value, list):
         return [_without_absent(item, shape.item_type) for item in value]
     if isinstance(shape, inspect.StructType) and isinstance(value, dict):
-        fields = {field.name: field.type for field in shape.fields}
+        fields = _fields(shape.cls)
         return {
             name: _without_absent(item, fields[name]) if name in fields else item
             for name, item in value.items()

@@ -11,7 +11,9 @@ import unicodedata
 from array import array
 from collections.abc import Iterator
 
+import numpy as np
 import Stemmer
+from numpy.typing import NDArray
 
 from reverie.ids import code_of
 
@@ -30,6 +32,19 @@ STOP_WORDS = frozenset(
     s t d m ll re ve don doesn didn isn aren wasn weren hasn haven hadn couldn wouldn shouldn
     """.split()  # noqa: SIM905
 )
+
+# Traits of a text travel among its codes as these small numbers, so finding them costs nothing.
+FIRST_PERSON, TELLS_TIME, HAS_QUESTION = 1, 2, 4
+_TRAIT_LIMIT = 8
+_TRAITS = {
+    FIRST_PERSON: re.compile(r"\b(i|im|ive|me|my|we|our)\b"),
+    TELLS_TIME: re.compile(
+        r"\b(yesterday|today|tonight|tomorrow|ago|recently|(week|weekend|month|year)s?|spring|summer"
+        r"|autumn|winter|(mon|tues|wednes|thurs|fri|satur|sun)day|january|february|march|april|june"
+        r"|july|august|september|october|november|december|(19|20)\d\d)\b"
+    ),
+    HAS_QUESTION: re.compile("[?？؟]"),
+}
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _UNSPACED = re.compile(
@@ -67,7 +82,9 @@ class _Codes(dict[str, bytes]):
     """Each space-separated token's codes. Most tokens recur, so indexing is mostly lookups."""
 
     def __missing__(self, token: str) -> bytes:
-        codes = array("q", map(code_of, keywords(token))).tobytes()
+        lower = token.lower()
+        traits = [trait for trait, pattern in _TRAITS.items() if pattern.search(lower)]
+        codes = array("q", [*map(code_of, keywords(token)), *traits]).tobytes()
         if len(self) >= _CACHED_TOKENS:
             self.clear()
         if len(token) <= 32:
@@ -79,8 +96,17 @@ _codes_of = _Codes().__getitem__
 
 
 def packed_terms(text: str) -> bytes:
-    """The code of each keyword in order, as native int64."""
+    """The code of each keyword in order, and of the text's traits, as native int64."""
     return b"".join(map(_codes_of, text.split()))
+
+
+def is_trait(codes: NDArray[np.int64]) -> NDArray[np.bool_]:
+    return codes.view(np.uint64) < _TRAIT_LIMIT
+
+
+def terms_of(text: str) -> list[int]:
+    """The code of each keyword, in order."""
+    return [code for code in array("q", packed_terms(text)) if not 0 <= code < _TRAIT_LIMIT]
 
 
 def tag_term(tag: str) -> int:

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from reverie import settings, times
 from reverie.api import replies, requests
-from reverie.embedding.embedder import Embedder, embed_now
+from reverie.embedding.embedder import Embedder
 from reverie.embedding.models import model_for
 from reverie.errors import InvalidInput, Unavailable
 from reverie.events import moment_of
@@ -124,7 +124,7 @@ def _recall(view: View, request: requests.Recall) -> replies.Recalled:
     from reverie.ranking.search import Search
 
     try:
-        (vector,) = embed_now(model_for(view.hrm.space), [request.query])
+        vector = model_for(view.hrm.space).embed_query(request.query)
     except Unavailable as error:
         note(f"Searching by keyword only: {error}")
         return Search(view, request).finish(None, _NO_LIMIT)

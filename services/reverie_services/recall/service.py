@@ -21,7 +21,7 @@ from reverie_services.recall.writes import Writes
 async def run(bus: Bus) -> None:
     await streams.declare_streams(bus)
     model = await asyncio.to_thread(load_model, ModelSettings.from_environment())
-    warm_up()
+    warm_up(model.space)
     with closing(Embedder(model)) as embedder:
         live = Live(bus, embedder)
         reads, writes = Reads(live), Writes(live)

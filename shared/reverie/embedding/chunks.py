@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 
-# About 100 English words or 200 Chinese characters: bytes follow tokens better than words do.
-CHUNK_BYTES = 600
+# In bytes, which follow tokens better than words do: 600 are about 100 English words or 200 Chinese
+# characters. A longer text is cut finer, so that one sentence is not lost among many.
+WHOLE_BYTES = 600
+CHUNK_BYTES = 280
 # All of a memory's vectors travel in one message, beside its text.
 _VECTOR_BUDGET_BYTES = 500_000
 
@@ -20,7 +22,7 @@ def split(text: str, dimensions: int) -> list[str]:
     size = len(text.encode())
     most_chunks = _VECTOR_BUDGET_BYTES // (dimensions * 4 // 3 + 50)
     limit = max(CHUNK_BYTES, 2 * size // most_chunks + 1)
-    if size <= limit:
+    if size <= WHOLE_BYTES:
         return [text]
     chunks, used = [""], 0
     for piece in _pieces(text, limit):

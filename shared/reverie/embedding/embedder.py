@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from reverie.embedding import chunks
 from reverie.embedding.models import Model
-from reverie.embedding.vectors import Vector, quantise
+from reverie.embedding.vectors import QueryVector, Vector, quantise
 
 _THREADS = min(8, os.cpu_count() or 1)
 
@@ -26,10 +26,10 @@ class Embedder:
         for pool in (self._foreground, self._background):
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def query(self, text: str) -> asyncio.Future[Vector]:
+    def query(self, text: str) -> asyncio.Future[QueryVector]:
         """The text's vector. The work starts at once, before the result is awaited."""
         loop = asyncio.get_running_loop()
-        return loop.run_in_executor(self._foreground, lambda: self._run([text])[0])
+        return loop.run_in_executor(self._foreground, self._model.embed_query, text)
 
     async def texts(self, texts: Sequence[str], *, urgent: bool = False) -> list[list[Vector]]:
         """The vectors of each text's passages.
@@ -54,13 +54,8 @@ class Embedder:
         return [[next(vectors) for _ in own] for own in passages]
 
     def _run(self, texts: Sequence[str]) -> list[Vector]:
-        return embed_now(self._model, texts)
-
-
-def embed_now(model: Model, texts: Sequence[str]) -> list[Vector]:
-    """One vector a text. A text that the model maps to zero is similar to nothing."""
-    nothing = Vector(bytes(model.space.dimensions), 0.0)
-    return [quantise(row) or nothing for row in model.embed(texts)]
+        nothing = Vector(bytes(self.space.dimensions), 0.0)  # for a text that the model maps to 0
+        return [quantise(row) or nothing for row in self._model.embed(texts)]
 
 
 def _lower_priority() -> None:

@@ -2,7 +2,7 @@
 
 import urllib.request
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from http.client import HTTPException
 from typing import Protocol
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reverie.embedding.sources import ModelSettings, locate
-from reverie.embedding.vectors import DEFAULT_SPACE, Space
+from reverie.embedding.vectors import DEFAULT_SPACE, QueryVector, Space
 from reverie.errors import Unavailable
 
 _MAX_TOKENS = 512
@@ -24,6 +24,8 @@ class Model(Protocol):
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One row for each text."""
+
+    def embed_query(self, text: str) -> QueryVector: ...
 
 
 @cache
@@ -64,6 +66,7 @@ class OnnxModel:
             raise Unavailable(f"cannot load the embedding model {name}: {error}") from None
         tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=_MAX_TOKENS)
         self._tokenizer = tokenizer.compile()
+        self._token_count = lru_cache(8192)(lambda word: len(self._ids(word, markers=False)))
         self._inputs = [argument.name for argument in self._session.get_inputs()]
         outputs = [output.name for output in self._session.get_outputs()]
         self._output = ["sentence_embedding" if "sentence_embedding" in outputs else outputs[0]]
@@ -73,10 +76,26 @@ class OnnxModel:
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         # One text a run: a quantised model's output depends on what else is in its batch.
-        return np.array([self._embed_one(text) for text in texts], np.float32)
+        return np.array([self._pooled(self._run(self._ids(text))) for text in texts], np.float32)
 
-    def _embed_one(self, text: str) -> NDArray[np.float32]:
-        ids = np.array([self._tokenizer.encode(text, encode_special_tokens=True).ids], np.int64)
+    def embed_query(self, text: str) -> QueryVector:
+        ids, words = self._ids(text), text.split()
+        output = self._run(ids)
+        query = QueryVector(self._pooled(output))
+        if output.ndim == 2 and not self._first_token_only and len(words) < len(ids):
+            sizes = np.array([self._token_count(word) for word in words])
+            if sizes.all() and sizes.sum() + 2 == len(ids):  # with one marker at each end
+                sums = np.add.reduceat(output[1:-1], np.cumsum(sizes) - sizes)
+                query.words, query.parts = words, sums / np.sqrt(sizes, dtype=np.float32)[:, None]
+        return query
+
+    def _ids(self, text: str, *, markers: bool = True) -> list[int]:
+        encode = self._tokenizer.encode
+        return encode(text, add_special_tokens=markers, encode_special_tokens=True).ids
+
+    def _run(self, token_ids: list[int]) -> NDArray[np.float32]:
+        """A vector for each token, or one for all if the model pools them itself."""
+        ids = np.array([token_ids], np.int64)
         feed = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
@@ -85,6 +104,9 @@ class OnnxModel:
         output: NDArray[np.float32] = self._session.run(
             self._output, {name: feed[name] for name in self._inputs}
         )[0][0]
+        return output
+
+    def _pooled(self, output: NDArray[np.float32]) -> NDArray[np.float32]:
         if output.ndim == 1:
             return output
         pooled: NDArray[np.float32] = output[0] if self._first_token_only else output.mean(axis=0)
@@ -129,3 +151,6 @@ class EndpointModel:
         if len(vectors) != len(texts) or self._dimensions not in (None, vectors.shape[1]):
             raise Unavailable("the embedding endpoint returned vectors of the wrong number or size")
         return vectors
+
+    def embed_query(self, text: str) -> QueryVector:
+        return QueryVector(self.embed([text])[0])

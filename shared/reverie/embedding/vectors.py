@@ -23,6 +23,20 @@ class Vector(Struct, gc=False):
     scale: float
 
 
+class QueryVector(Struct):
+    """A query's embedding. If the model shows them, also each word's part of it."""
+
+    pooled: NDArray[np.float32]
+    words: list[str] = []
+    parts: NDArray[np.float32] | None = None
+
+
+def unit(values: NDArray[np.floating]) -> NDArray[np.float32]:
+    """The direction of a vector, or of each row of a matrix. Zero stays zero."""
+    lengths = np.sqrt((values * values).sum(axis=-1, keepdims=True))
+    return np.asarray(values / np.maximum(lengths, 1e-12), np.float32)
+
+
 def quantise(values: ArrayLike) -> Vector | None:
     """The direction of the values, or None if they have none. Nothing here is trained on data."""
     floats = np.asarray(values, np.float64)

@@ -56,6 +56,11 @@ class Passages(Table):
     def code_matrix(self) -> Array:
         return self.codes.view().reshape(-1, self.dimensions)
 
+    def arrays(self) -> tuple[Array, Array, Array, Array, Array]:
+        """What a kernel needs to get from a row to its vectors."""
+        first, count, slot = self.first.view(), self.count.view(), self.slot.view()
+        return first, count, slot, self.code_matrix(), self.scale.view()
+
     def sign_matrix(self) -> Array:
         self.settle()
         return self.signs.view().reshape(-1, self.words)

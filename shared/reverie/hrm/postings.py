@@ -10,16 +10,24 @@ from itertools import pairwise
 import numpy as np
 
 from reverie.hrm.columns import Array, Column, Table
-from reverie.hrm.rows import TAGGED, Rows
-from reverie.terms import packed_terms, tag_term
+from reverie.hrm.rows import ASSISTANT_NAMES, TAGGED, Rows
+from reverie.terms import is_trait, packed_terms, tag_term, terms_of
 
+_ROLES = ASSISTANT_NAMES | {"user", "human", "system", "tool"}  # sources that are not names
 _MERGE_WIDTH = 8
 _MAX_SEGMENT = 1_500_000  # postings; a larger merge would stall reads
 
 
 class Postings(Table):
     def __init__(self) -> None:
-        self.length = Column("i")  # for each indexed row: its number of keywords
+        # For each indexed row.
+        self.length = Column("i")  # its number of keywords
+        self.traits = Column("B")
+        self.speaker = Column("I")  # the low bits of its source's first keyword
+        self.surname = Column("I")  # and of the last
+        self.wording_end = Column("q")
+        self.wording = Column("H")  # the low bits of each keyword, in the text's order
+        # The segments.
         self.segment_end = Column("q")  # into `term`
         self.term = Column("q")
         self.term_end = Column("q")  # into `row` and `count`
@@ -31,16 +39,32 @@ class Postings(Table):
         new = range(len(self.length), len(rows))
         if not new:
             return
-        packed = [packed_terms(rows.content(row)) for row in new]
-        self.length.extend(np.fromiter(map(len, packed), np.int64) // 8)
-        for offset in np.flatnonzero(rows.flags.view()[new.start :] & TAGGED).tolist():
-            packed[offset] += array("q", map(tag_term, rows.record(new[offset]).tags)).tobytes()
-        terms = np.frombuffer(b"".join(packed), np.int64)
+        terms, offsets = _flattened([packed_terms(rows.content(row)) for row in new])
+        marks = is_trait(terms)
+        traits = np.zeros(len(new), np.uint8)
+        np.bitwise_or.at(traits, offsets[marks], terms[marks].astype(np.uint8))
+        terms, offsets = terms[~marks], offsets[~marks]
+        lengths = np.bincount(offsets, minlength=len(new))
+        self.traits.extend(traits)
+        self.length.extend(lengths)
+        self.wording_end.extend(len(self.wording) + np.cumsum(lengths))
+        self.wording.extend(terms)
+        self._add_speakers(rows, new.start)
+        if len(tagged := np.flatnonzero(rows.flags.view()[new.start :] & TAGGED)):
+            tags, owners = _flattened([_packed_tags(rows, new[offset]) for offset in tagged])
+            terms, offsets = np.append(terms, tags), np.append(offsets, tagged[owners])
         if len(terms):
-            owners = np.repeat(new, np.fromiter(map(len, packed), np.int64) // 8)
-            self._add_segment(terms, owners)
+            self._add_segment(terms, new.start + offsets)
             while self._should_merge():
                 self._merge_last()
+
+    def _add_speakers(self, rows: Rows, start: int) -> None:
+        sources = rows.source.view()[start:]
+        _, firsts, groups = np.unique(sources, return_index=True, return_inverse=True)
+        names = [rows.record(start + first).source or "" for first in firsts.tolist()]
+        terms = [[] if name.lower() in _ROLES else terms_of(name) for name in names]
+        self.speaker.extend(np.array([(own or [0])[0] for own in terms])[groups])
+        self.surname.extend(np.array([(own or [0])[-1] for own in terms])[groups])
 
     def rows_with(self, term: int) -> Array:
         """The rows that hold the term, in order."""
@@ -89,3 +113,13 @@ class Postings(Table):
         self.segment_end.replace_from(
             len(self.segment_end) - _MERGE_WIDTH, np.array([len(self.term)])
         )
+
+
+def _flattened(packed: list[bytes]) -> tuple[Array, Array]:
+    """All the codes, and for each the index of the entry that it came from."""
+    sizes = np.fromiter(map(len, packed), np.int64) // 8
+    return np.frombuffer(b"".join(packed), np.int64), np.repeat(np.arange(len(packed)), sizes)
+
+
+def _packed_tags(rows: Rows, row: int) -> bytes:
+    return array("q", map(tag_term, rows.record(row).tags)).tobytes()

@@ -39,10 +39,12 @@ FADES = 1 << 7
 TAGGED = 1 << 8
 HAS_METADATA = 1 << 9
 ASKS = 1 << 10
+BY_ASSISTANT = 1 << 11
 
 TOMBSTONE = FORGET | ERASE
 NOT_A_VERSION = TOMBSTONE | ERASED
 
+ASSISTANT_NAMES = frozenset({"assistant", "ai", "bot", "model"})
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
@@ -203,4 +205,5 @@ def _described(entry: Entry) -> int:
         | (TAGGED if record.tags else 0)
         | (HAS_METADATA if record.metadata else 0)
         | (ASKS if entry.content.rstrip().endswith(_QUESTION_MARKS) else 0)
+        | (BY_ASSISTANT if record.source and record.source.lower() in ASSISTANT_NAMES else 0)
     )

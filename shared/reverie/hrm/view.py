@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from reverie import spacetime
 from reverie.api import requests
 from reverie.api.replies import Viewpoint
 from reverie.events import moment_of
@@ -12,7 +13,6 @@ from reverie.hrm import filters
 from reverie.hrm.columns import Array
 from reverie.hrm.medium import Hrm
 from reverie.hrm.rows import FADES, NOT_A_VERSION, SYNTHETIC
-from reverie.spacetime import FADED_AGE
 from reverie.times import to_datetime
 
 
@@ -101,7 +101,7 @@ class View:
         fading = self.flagged(FADES)
         if self.request.include_faded or not fading.any():
             return self.admitted
-        old = self.hrm.rows.occurred_at.view()[: self.size] <= self.clock - FADED_AGE
+        old = self.hrm.rows.occurred_at.view()[: self.size] <= self.clock - spacetime.FADED_AGE
         mask: Array = self.admitted & ~(fading & old)
         return mask
 
@@ -115,6 +115,10 @@ class View:
         if self.as_of is not None:
             mask &= self.hrm.strays.stored_at.view() <= self.as_of
         return mask
+
+    def mass(self, rows: Array) -> Array:
+        table = self.hrm.rows
+        return spacetime.mass(table.importance.view()[rows], table.arousal.view()[rows])
 
     def pending(self, mask: Array) -> int:
         """How many of these rows have no vectors yet."""

@@ -1,17 +1,50 @@
-"""One recall: a masked scan for candidates, then a rerank of those."""
+"""One recall: a masked scan for candidates, a cut to a shortlist, and a rerank in context."""
 
 import numpy as np
 
 from reverie import spacetime
 from reverie.api import paging, replies, requests
-from reverie.embedding.vectors import DEFAULT_SPACE, Vector
+from reverie.embedding.vectors import QueryVector, Space, Vector
+from reverie.hrm.columns import Array
 from reverie.hrm.medium import Hrm
-from reverie.hrm.passages import pack_bits
 from reverie.hrm.reads import memory_at
 from reverie.hrm.rows import NO_ROW, Entry, Record
 from reverie.hrm.view import View
-from reverie.ranking import kernels
-from reverie.terms import packed_terms
+from reverie.ranking import signals, turns, weights
+from reverie.ranking.scan import Scan, distinct
+
+SHORTLIST = 56  # beyond k
+_LEADS = 24  # the best candidates, whose neighbouring turns join the shortlist
+
+
+class Ranking:
+    """A shortlist with its scores, and each part of them."""
+
+    def __init__(self, search: "Search", rows: Array, found: signals.Signals, similarity: Array):
+        self.rows, self.signals, self.similarity = rows, found, similarity
+        self.evidence = _evidence(found)
+        self.relevance = _relevance(self.evidence)
+        self.mass_gain, self.recency_gain = search.gains(rows)
+        self.scores = self.relevance * self.mass_gain * self.recency_gain
+        self.harmonic = np.zeros(len(rows))
+        if rho := search.request.harmonic:
+            occurred_at = search.view.hrm.rows.occurred_at.view()[rows]
+            self.harmonic = rho * spacetime.psi(search.view.clock, occurred_at)
+            self.scores += self.harmonic
+
+    def explain(self, index: int) -> dict[str, float]:
+        """Parts that add up to the score. Signals share the rise above the base in proportion."""
+        base, relevance = float(_relevance(np.zeros(1))[0]), self.relevance[index]
+        per_point = (relevance - base) / (self.evidence[index] or 1)
+        shares = {"base": base} | {
+            name: per_point * weights.WEIGHTS[name] * values[index]
+            for name, values in self.signals.items()
+            if values[index]
+        }
+        shares["mass"] = relevance * (self.mass_gain[index] - 1)
+        shares["recency"] = relevance * self.mass_gain[index] * (self.recency_gain[index] - 1)
+        shares["harmonic"] = self.harmonic[index]
+        return {name: float(share) for name, share in shares.items()}
 
 
 class Search:
@@ -19,74 +52,94 @@ class Search:
 
     def __init__(self, view: View, request: requests.Recall) -> None:
         self.view, self.request = view, request
-        view.hrm.settle()
-        index = view.hrm.postings
-        terms = np.unique(np.frombuffer(packed_terms(request.query), np.int64))
-        spans = kernels.term_spans(
-            terms, index.segment_end.view(), index.term.view(), index.term_end.view()
-        )
-        self.keyword, weights = kernels.bm25(
-            spans, index.row.view(), index.count.view(), index.length.view(), view.facts
-        )
-        self.ceiling = max(weights.sum(), 1e-9) * (kernels.BM25_SATURATION + 1)
-        self.by_keyword = kernels.top_scored(self.keyword, view.recallable, 256, self.ceiling)
+        self.scan = Scan(view, request.query)
+        self.pending = view.pending(view.recallable)
 
-    def finish(self, query: Vector | None, max_bytes: int) -> replies.Recalled:
-        view, request = self.view, self.request
-        rows, passages = view.hrm.rows, view.hrm.passages
-        pool = self.by_keyword
-        similarity = np.full(len(pool), np.nan)
-        if query:
-            codes = np.frombuffer(query.int8, np.int8)
-            levels = np.minimum(3, np.abs(codes) * (query.scale * len(codes) ** 0.5 * 1.6) + 0.5)
-            levels = levels.astype(np.uint8)
-            planes = pack_bits(np.stack([codes > 0, levels & 1 > 0, levels & 2 > 0]))
-            near = kernels.nearest_by_signs(
-                passages.sign_matrix(), passages.row.view(), view.recallable, planes, 2000
-            )
-            pool = np.union1d(pool, near)
-            similarity = query.scale * kernels.best_cosines(
-                pool,
-                passages.first.view(),
-                passages.count.view(),
-                passages.slot.view(),
-                passages.code_matrix(),
-                passages.scale.view(),
-                codes,
-            )
-        if request.min_similarity is not None:
-            close = similarity >= request.min_similarity
-            pool, similarity = pool[close], similarity[close]
-        keyword = self.keyword[pool] / self.ceiling
-        relevance = (
-            np.clip(np.where(np.isnan(similarity), keyword, similarity), 0, 1) + keyword
-        ) / 2
-        occurred_at, arousal = rows.occurred_at.view()[pool], rows.arousal.view()[pool]
-        mass = spacetime.mass(rows.importance.view()[pool], arousal)
-        recency = spacetime.recency(view.clock - occurred_at, mass, arousal, request.recency)
-        score = relevance * (1 + 0.1 * mass / (1 + mass)) * (1 + 0.03 * recency)
-        score += request.harmonic * spacetime.psi(view.clock, occurred_at)
-        order = np.lexsort((-occurred_at, -score))[: request.k]
-        hits = [
+    def finish(self, vector: QueryVector | None, max_bytes: int) -> replies.Recalled:
+        """With no vector, only keywords find rows."""
+        ranking, rows = self.rank(vector), self.view.hrm.rows
+        best = self.best(ranking, self.request.k)
+        similarities = ranking.similarity.tolist()
+        hits = (
             memory_at(
                 rows,
-                int(pool[i]),
+                int(ranking.rows[index]),
                 replies.Hit,
-                score=float(score[i]),
-                similarity=None if np.isnan(similarity[i]) else float(similarity[i]),
+                score=float(ranking.scores[index]),
+                similarity=None if np.isnan(similarities[index]) else similarities[index],
+                explain=ranking.explain(index) if self.request.explain else None,
             )
-            for i in order
-        ]
-        page = paging.fitting(hits, max_bytes)
-        return replies.Recalled(
-            page, view.pending(view.recallable), view.viewpoint, len(page) < len(hits)
+            for index in best
         )
+        page = paging.fitting(hits, max_bytes)
+        return replies.Recalled(page, self.pending, self.view.viewpoint, len(page) < len(best))
+
+    def rank(self, vector: QueryVector | None) -> Ranking:
+        scan, floor = self.scan, self.request.min_similarity
+        if vector is not None:
+            scan.aim(vector)
+        pool = scan.candidates()
+        meaning, similarity = scan.closeness(pool)
+        own = signals.own(scan, pool, meaning)
+        rough = _relevance(_evidence(own)) * np.multiply(*self.gains(pool))
+        eligible = np.arange(len(pool)) if floor is None else np.flatnonzero(similarity >= floor)
+        shortlist = self._with_neighbours(self._cut(pool[eligible], rough[eligible]))
+        if floor is not None:
+            shortlist = shortlist[scan.closeness(shortlist)[1] >= floor]
+        return Ranking(self, shortlist, *signals.in_context(scan, shortlist, pool, own["meaning"]))
+
+    def best(self, ranking: Ranking, count: int) -> list[int]:
+        """Indexes into the ranking, by score, then newer `occurred_at`, then id."""
+        rows = self.view.hrm.rows
+        scores, times = -ranking.scores, -rows.occurred_at.view()[ranking.rows]
+        order = np.lexsort((times, scores))
+        top = scores[order[: count + 1]]
+        if (top[1:] == top[:-1]).any():
+            ids = np.array([rows.record(row).memory_id for row in ranking.rows.tolist()], object)
+            order = np.lexsort((np.argsort(np.argsort(ids)), times, scores))
+        return [int(index) for index in order[:count]]
+
+    def gains(self, rows: Array) -> tuple[Array, Array]:
+        """The factors by which mass and recency raise these rows' relevance."""
+        table, mass = self.view.hrm.rows, self.view.mass(rows)
+        age = self.view.clock - table.occurred_at.view()[rows]
+        recency = spacetime.recency(age, mass, table.arousal.view()[rows], self.request.recency)
+        return 1 + weights.MASS_GAIN * mass / (1 + mass), 1 + weights.RECENCY_GAIN * recency
+
+    def _cut(self, rows: Array, scores: Array) -> Array:
+        """The best rows, best first."""
+        size = self.request.k + SHORTLIST
+        if len(rows) > size:
+            good = scores >= np.partition(scores, -size)[-size]
+            rows, scores = rows[good], scores[good]
+        return rows[np.lexsort((-self.view.hrm.rows.occurred_at.view()[rows], -scores))[:size]]
+
+    def _with_neighbours(self, rows: Array) -> Array:
+        """An answer often shares no word with the query: only the turn before it does."""
+        nearby = turns.around(self.view.hrm, rows[:_LEADS], self.view.facts)
+        joining = nearby[:, turns.REACH - 1 : turns.REACH + 3].ravel()
+        joining = joining[(joining >= 0) & self.view.recallable[joining]]
+        return distinct(np.concatenate([rows, joining]))
 
 
-def warm_up() -> None:
-    """Compiles the kernels, which would otherwise delay the first recall by seconds."""
-    hrm, vector = Hrm("warm", DEFAULT_SPACE), Vector(bytes([1]) * DEFAULT_SPACE.dimensions, 0.05)
-    record = Record("warm", conversation="warm")
+def _evidence(found: signals.Signals) -> Array:
+    total = np.zeros(len(found["meaning"]))
+    for name, values in found.items():
+        total += weights.WEIGHTS[name] * values
+    return total
+
+
+def _relevance(evidence: Array) -> Array:
+    relevance: Array = 1 / (1 + np.exp((weights.MIDPOINT - evidence) / weights.SPREAD))
+    return relevance
+
+
+def warm_up(space: Space) -> None:
+    """Compiles every kernel, which would otherwise delay the first recalls by seconds."""
+    hrm, record = Hrm("warm", space), Record("warm", conversation="warm")
+    vector = Vector(bytes([1]) * space.dimensions, 0.05)
     hrm.add(Entry("warm", 0, 0, 0, record, content="warm"), NO_ROW, [vector])
-    request = requests.Recall("warm")
-    Search(View(hrm, request, 0), request).finish(vector, 1 << 20)
+    request = requests.Recall("warm-1 today")
+    search = Search(View(hrm, request, 0), request)
+    search.scan.size = 2**31
+    search.finish(QueryVector(np.ones(space.dimensions, np.float32)), 1 << 20)

@@ -82,7 +82,8 @@ def _sound(hrm: Hrm) -> bool:
     per_row = [part for part in vars(rows).values() if isinstance(part, Column)]
     per_row.remove(rows.digest)
     per_row += [passages.first, passages.count, postings.length, hrm.announced]
-    per_row += [rows.records.ends, rows.event_ids.ends]
+    per_row += [rows.records.ends, rows.event_ids.ends, postings.wording_end]
+    per_row += [postings.traits, postings.speaker, postings.surname]
     lengths = [
         *((column, size) for column in per_row),
         (rows.digest, 2 * size),
@@ -111,6 +112,7 @@ def _sound(hrm: Hrm) -> bool:
         and _within(postings.length.view(), 0, 2**31)
         and _within(postings.count.view(), 1, 256)
         and _rises_to(postings.segment_end, len(postings.term))
+        and _rises_to(postings.wording_end, len(postings.wording))
         and _rises_to(postings.term_end, len(postings.row))
         and _parts_agree(hrm)
     )

@@ -1,0 +1,1 @@
+"""Benchmarks and their targets. See docs/benchmarks.md."""

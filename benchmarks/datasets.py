@@ -1,0 +1,98 @@
+"""LoCoMo and BEAM as memories and questions. The files are not part of the project."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from reverie.events import MAX_CONTENT_BYTES
+
+TURN = timedelta(seconds=30)
+
+
+@dataclass
+class Conversation:
+    dataset: str
+    name: str
+    memories: list[dict]
+    questions: list[tuple[str, set[str]]]  # each with the ids of its evidence
+
+
+def folder() -> Path:
+    path = Path(os.environ.get("DATA", "data"))
+    if not (path / "locomo").is_dir():
+        raise SystemExit("Set DATA to a folder with locomo/ and beam/: see docs/benchmarks.md")
+    return path
+
+
+def conversations() -> list[Conversation]:
+    locomo = [_locomo(path) for path in sorted((folder() / "locomo").glob("*.json"))]
+    return locomo + [_beam(path.parent) for path in sorted(folder().glob("beam/*/chat.json"))]
+
+
+def _locomo(path: Path) -> Conversation:
+    raw, memories = json.loads(path.read_text()), []
+    sessions = raw.get("conversation", raw)
+    for number in sorted(int(key[8:]) for key in sessions if re.fullmatch(r"session_\d+", key)):
+        start = _utc(sessions[f"session_{number}_date_time"], "%I:%M %p on %d %B, %Y")
+        for index, turn in enumerate(sessions[f"session_{number}"]):
+            photo = f" [photo: {turn['blip_caption']}]" if turn.get("blip_caption") else ""
+            text = f"{turn['speaker']}: {turn['text']}{photo}"
+            when = start + index * TURN
+            memories.append(_memory(turn["dia_id"], text, turn["speaker"], number, when))
+    asked = [
+        (qa["question"], re.findall(r"D\d+:\d+", str(qa["evidence"])))
+        for qa in raw["qa"]
+        if qa["category"] <= 4
+    ]
+    return _conversation("locomo", path.stem, memories, asked)
+
+
+def _beam(path: Path) -> Conversation:
+    memories, when = [], datetime(2024, 1, 1, tzinfo=UTC)
+    for batch in json.loads((path / "chat.json").read_text()):
+        for message in (message for turn in batch["turns"] for message in turn):
+            anchor = message.get("time_anchor")
+            when = _utc(anchor, "%B-%d-%Y") if anchor else when + TURN
+            text = re.sub(r"\s*->->[^\n]*$", "", message["content"])
+            memories.append(
+                _memory(message["id"], text, message["role"], batch["batch_number"], when)
+            )
+    groups = json.loads((path / "probing_questions/probing_questions.json").read_text())
+    asked = [
+        (question["question"], _flat(question.get("source_chat_ids") or []))
+        for group in groups.values()
+        for question in group
+    ]
+    return _conversation("beam", path.name, memories, asked)
+
+
+def _utc(text: str, form: str) -> datetime:
+    return datetime.strptime(text, form).replace(tzinfo=UTC)
+
+
+def _memory(memory_id: object, text: str, source: str, conversation: int, when: datetime) -> dict:
+    return {
+        "memory_id": str(memory_id),
+        "content": text,
+        "source": source,
+        "conversation": str(conversation),
+        "ts": when.isoformat(),
+    }
+
+
+def _flat(ids: object) -> list[str]:
+    if isinstance(ids, dict | list):
+        parts = ids.values() if isinstance(ids, dict) else ids
+        return [one for part in parts for one in _flat(part)]
+    return [str(ids)]
+
+
+def _conversation(dataset: str, name: str, memories: list[dict], asked: list) -> Conversation:
+    known = {memory["memory_id"] for memory in memories}
+    questions = [(text, known & set(evidence)) for text, evidence in asked]
+    # One BEAM message is past the limit on content. If it is evidence, it counts as missed.
+    memories = [memory for memory in memories if len(memory["content"]) <= MAX_CONTENT_BYTES]
+    return Conversation(dataset, name, memories, [pair for pair in questions if pair[1]])

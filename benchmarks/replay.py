@@ -1,0 +1,147 @@
+"""Replay from zero and from a snapshot, each beside its reference."""
+
+import asyncio
+import itertools
+import json
+import random
+import sys
+import tempfile
+import time
+import uuid
+
+import uvloop
+
+import reverie
+from benchmarks import corpus, rig
+from reverie.api import requests
+from reverie.embedding.vectors import DEFAULT_SPACE, QueryVector, dequantise
+from reverie.hrm.view import View
+from reverie.log import streams, subjects
+from reverie.log.bus import Bus
+from reverie.ranking.search import Search, warm_up
+from reverie.replay.projection import Projection
+from reverie.substrate import history
+
+report = rig.Report("replay")
+
+
+async def bare_read(bus: Bus, *names: str) -> None:
+    """A pull consumer that only counts: the floor for any reader in Python."""
+    for stream in names:
+        total = (await streams.head(bus, stream)).seq
+        request = {"stream_name": stream, "config": {"ack_policy": "none", "mem_storage": True}}
+        name = (await bus.jetstream(f"CONSUMER.CREATE.{stream}", request))["name"]
+        await _drain(bus, f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{name}", total)
+
+
+async def _drain(bus: Bus, subject: str, total: int) -> None:
+    counter, done, inbox = itertools.count(1), asyncio.Event(), bus.nats.new_inbox()
+
+    async def receive(_) -> None:
+        if (count := next(counter)) == total:
+            done.set()
+        elif count % 1000 == 0:
+            await bus.send(subject, b"1000", inbox)
+
+    subscription = await bus.nats.subscribe(inbox, cb=receive)
+    await bus.send(subject, b"2000", inbox)
+    await done.wait()
+    await subscription.unsubscribe()
+
+
+async def to_searchable(bus: Bus, from_snapshots: bool) -> None:
+    projection = Projection(bus, DEFAULT_SPACE)
+    await projection.load(from_snapshots=from_snapshots)
+    hrm, request = projection.hrm("a0"), requests.Recall("deadline")
+    found = Search(View(hrm, request, time.time_ns() // 1000), request)
+    reply = found.finish(QueryVector(dequantise(hrm.passages.vectors(0)[0])), 1 << 20)
+    assert reply.results and not reply.pending and bool(projection.started_from) == from_snapshots
+
+
+def eventsourcing_rate(count: int) -> float:
+    from eventsourcing.application import Application
+    from eventsourcing.domain import Aggregate, event
+
+    class Note(Aggregate):
+        @event("Remembered")
+        def __init__(self, fields: dict) -> None:
+            self.fields = fields
+
+    globals()["Note"], Note.__qualname__ = Note, "Note"
+    Note.Remembered.__qualname__ = "Note.Remembered"
+    with tempfile.NamedTemporaryFile(suffix=".db") as file:
+        store = Application(
+            {"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": file.name}
+        )
+        store.save(*(Note(fields) for fields, _ in corpus.memories(count)))
+        started, state = time.perf_counter(), {}
+        for start in range(1, count + 1, 1000):
+            for stored in store.recorder.select_notifications(start, 1000):
+                state[stored.originator_id] = store.mapper.to_domain_event(stored).fields
+        assert len(state) == count
+        return count / (time.perf_counter() - started)
+
+
+async def memories(size: int) -> None:
+    async with rig.server(memories=size) as bus:
+        bare = await rig.seconds(bare_read(bus, streams.MEMORY, streams.T3))
+        zero = await rig.seconds(to_searchable(bus, from_snapshots=False))
+        report.add(f"{size:,}: bare consumer, memories/s", size / bare)
+        report.add(f"{size:,}: replay from zero, memories/s", size / zero)
+        report.add(f"{size:,}: from zero / bare consumer", bare / zero, at_least=1 / 3)
+        await rig.command(bus, "events", "snapshot")
+        warm = await rig.seconds(to_searchable(bus, from_snapshots=True))
+        report.add(f"{size:,}: replay from a snapshot, s", warm)
+        report.add(f"{size:,}: times faster than from zero", zero / warm, at_least=5)
+        if size <= 100_000:
+            await during_snapshots(bus)
+
+
+async def during_snapshots(bus: Bus) -> None:
+    async with rig.running(bus, "recall"), reverie.connect(bus.url, agent="a0") as memory:
+        idle = await rig.latencies(memory.recall, corpus.queries(800))
+        busy = []
+        for _ in range(2):
+            taking = asyncio.create_task(rig.command(bus, "events", "snapshot"))
+            queries = itertools.cycle(corpus.queries(800))
+            while not taking.done():
+                busy += await rig.latencies(memory.recall, [next(queries)], warm_up=0)
+            await taking
+    report.add("recall p99, idle, ms", rig.p99(idle))
+    report.add("recall p99 during a snapshot / idle", rig.p99(busy) / rig.p99(idle), at_most=2)
+
+
+async def substrate(size: int) -> None:
+    rng = random.Random(0)
+    absorbs = (
+        {
+            "event_id": str(uuid.UUID(int=rng.getrandbits(128))),
+            "agent_id": f"agent{rng.randrange(50)}",
+            "class_index": rng.randrange(96),
+            "amplitude": rng.random(),
+            "phase": rng.uniform(0, 6.28),
+            "frequency": rng.random(),
+            "ts": f"2026-05-15T14:{rng.randrange(60):02}:{rng.randrange(60):02}.{n % 1000:03}Z",
+        }
+        for n in range(size)
+    )
+    async with rig.server() as bus:
+        await bus.store(
+            [(subjects.substrate_event("absorb"), json.dumps(a).encode()) for a in absorbs]
+        )
+        bare = await rig.seconds(bare_read(bus, streams.SUBSTRATE))
+        ours = await rig.seconds(history.load(bus))
+    report.add("substrate replay, events/s", size / ours)
+    report.add("substrate replay / bare consumer", bare / ours, at_least=0.5)
+
+
+async def main(sizes: list[int]) -> None:
+    warm_up(DEFAULT_SPACE)
+    await substrate(200_000)
+    for size in sizes:
+        await memories(size)
+    report.add("eventsourcing on SQLite into a dict, events/s", eventsourcing_rate(100_000))
+
+
+if __name__ == "__main__":
+    uvloop.run(main([int(size) for size in sys.argv[1:]] or [100_000, 1_000_000]))

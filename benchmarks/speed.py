@@ -1,0 +1,218 @@
+"""Recall and import through NATS, beside the peers. Name parts as arguments to run only those."""
+
+import asyncio
+import itertools
+import os
+import random
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import uvloop
+
+import reverie
+from benchmarks import corpus, peers, rig
+from reverie import times
+from reverie.api import requests
+from reverie.embedding.embedder import Embedder
+from reverie.embedding.models import load_model
+from reverie.embedding.sources import ModelSettings
+from reverie.embedding.vectors import DEFAULT_SPACE, unit
+from reverie.hrm.view import View
+from reverie.ranking.search import Search
+from reverie.replay.projection import Projection
+
+SIZE = 100_000
+QUERIES = corpus.queries(305)
+report = rig.Report("speed")
+
+
+def some_moment(query: str) -> int:
+    return corpus.START + int(corpus.SPAN * random.Random(query).uniform(0.3, 1))
+
+
+def peer_p50(recall, queries=QUERIES) -> float:
+    return rig.p50([1000 * peers.timed(lambda q=query: recall(q)) for query in queries][5:])
+
+
+def write_rows(path: Path, rows: peers.Rows, *, vectors: bool) -> Path:
+    with path.open("wb") as file:
+        for fields, vector in rows:
+            given = {"embedding_model": DEFAULT_SPACE.model}
+            given["embedding"] = vector.astype(float).round(6).tolist()
+            file.write(msgspec.json.encode(fields | given if vectors else fields) + b"\n")
+    return path
+
+
+async def import_rate(path: Path, count: int, settings: str = "") -> float:
+    async with rig.server(settings=settings) as bus, rig.running(bus, "recall"):
+        return count / await rig.command(bus, "import", path, "--agent", "a")
+
+
+async def against_peers(folder: Path) -> None:
+    rows = list(corpus.memories(SIZE))
+    lance, chroma = peers.Lance(folder), peers.Chroma(folder)
+    rates = [
+        report.add(
+            f"import with vectors, {name}, /s", SIZE / peers.timed(lambda p=peer: p.load(rows))
+        )
+        for name, peer in (("LanceDB", lance), ("Chroma", chroma))
+    ]
+    path = write_rows(folder / "vectors.jsonl", rows, vectors=True)
+    ours = await import_rate(path, SIZE)
+    report.add("import with vectors, Reverie, /s", ours, at_least=2 * max(rates))
+    hybrid = report.add("recall p50, LanceDB hybrid, ms", peer_p50(lance.recall))
+    report.add("recall p50, Chroma vectors only, ms", peer_p50(chroma.recall))
+    filtered = peer_p50(lambda query: chroma.recall(query, some_moment(query)), QUERIES[:35])
+    report.add("recall p50 in the past, Chroma, ms", filtered)
+    await recall_at_100k(folder, hybrid / 2)
+
+
+async def recall_at_100k(_: Path, target: float | None = None) -> None:
+    views = {
+        "as_of": lambda query: {"as_of": some_moment(query)},
+        "source": lambda query: {"source": "ada"},
+        "where": lambda query: {"where": {"n": {"$gte": len(query) * 5}}},
+    }
+    async with (
+        rig.server(memories=SIZE) as bus,
+        rig.running(bus, "recall"),
+        reverie.connect(bus.url, agent="a0") as memory,
+    ):
+        plain = rig.p50(await rig.latencies(memory.recall, QUERIES))
+        report.add("recall p50, Reverie, ms", plain, at_most=target)
+        for name, view in views.items():
+            ms = await rig.latencies(lambda q, view=view: memory.recall(q, **view(q)), QUERIES)
+            report.add(f"recall p50 with {name}, Reverie, ms", rig.p50(ms), at_most=1.2 * plain)
+
+
+async def recall_at_a_million(folder: Path) -> None:
+    if "recall p50, Reverie, ms" not in report.figures:
+        await recall_at_100k(folder)
+    async with (
+        rig.server(memories=10 * SIZE) as bus,
+        rig.running(bus, "recall") as pids,
+        reverie.connect(bus.url, agent="a0") as memory,
+    ):
+        p50 = rig.p50(await rig.latencies(memory.recall, QUERIES))
+        limit = 4 * report.figures["recall p50, Reverie, ms"]
+        report.add("recall p50 at 1,000,000, ms", p50, at_most=limit)
+        report.add("service at 1,000,000, peak GB", rig.peak_gigabytes(pids["recall"]), at_most=1.5)
+
+
+async def shortlist(_: Path) -> None:
+    """Against float32 vectors that were never quantised."""
+    size = int(os.environ.get("SHORTLIST_SIZE", SIZE))
+    floats = np.array([vector for _, vector in corpus.memories(size)])
+    async with rig.server(memories=size) as bus:
+        projection = Projection(bus, DEFAULT_SPACE)
+        await projection.load()
+    kept, same = [], []
+    for query in QUERIES[:200]:
+        request, vector = requests.Recall(query), load_model(ModelSettings()).embed_query(query)
+        tops = []
+        for exact in (True, False):
+            search = Search(View(projection.hrm("a0"), request, times.now()), request)
+            search.scan.size *= not exact  # as if the store were small, so every row is scored
+            tops.append({hit.seq for hit in search.finish(vector, 1 << 20)})
+        nearest = np.argpartition(floats @ unit(vector.pooled), -10)[-10:]
+        kept.append(np.isin(nearest, search.scan.candidates()).mean())
+        same.append(len(tops[0] & tops[1]) / 10)
+    report.add(f"{size:,}: float top 10 among the candidates", np.mean(kept), at_least=0.99)
+    report.add(f"{size:,}: results equal to a full scan's", np.mean(same), at_least=0.99)
+
+
+async def text_import(folder: Path) -> None:
+    rows = list(corpus.memories(10_000, seed=1))
+    mem0 = peers.Mem0(folder)
+    peer = report.add("import of text, mem0, /s", 600 / peers.timed(lambda: mem0.load(rows[:600])))
+    with closing(Embedder(load_model(ModelSettings()))) as embedder:
+        alone = 4000 / await rig.seconds(embedder.texts([f["content"] for f, _ in rows[:4000]]))
+    report.add("the embedder alone, /s", alone)
+    ours = await import_rate(write_rows(folder / "text.jsonl", rows, vectors=False), len(rows))
+    report.add("import of text, Reverie, /s", ours, at_least=4 * peer)
+    report.add("import of text / the embedder alone", ours / alone, at_least=0.8)
+
+
+async def with_fsync(folder: Path) -> None:
+    if "NATS_SERVER_BIN" not in os.environ:
+        print("Skipping fsync: set NATS_SERVER_BIN to a server of 2.10 or later")
+        return
+    path = write_rows(folder / "synced.jsonl", list(corpus.memories(20_000)), vectors=True)
+    rate = await import_rate(path, 20_000, "jetstream.sync_interval: always")
+    report.add("import with vectors and fsync, Reverie, /s", rate)
+
+
+async def many_agents(_: Path) -> None:
+    p50s = []
+    for agents in (1, 10_000):
+        async with (
+            rig.server(agents, 20) as bus,
+            rig.running(bus, "recall") as pids,
+            reverie.connect(bus.url) as client,
+        ):
+            names = (f"a{number * 31 % agents}" for number in itertools.count())
+            ms = await rig.latencies(
+                lambda q, n=names: client.agent(next(n)).recall(q), QUERIES * 2
+            )
+            p50s.append(report.add(f"recall p50, {agents:,} agents of 20, ms", rig.p50(ms)))
+            peak = rig.peak_gigabytes(pids["recall"])
+    report.add("10,000 agents / one agent", p50s[1] / p50s[0], at_most=1.2)
+    report.add("service with 10,000 agents, peak GB", peak, at_most=1)
+
+
+async def fairness(folder: Path) -> None:
+    notes = (fields["content"] for fields, _ in corpus.memories(SIZE, seed=2))
+    async with (
+        rig.server() as bus,
+        rig.running(bus, "recall"),
+        reverie.connect(bus.url, agent="small") as memory,
+    ):
+
+        async def remember_then_recall(query: str) -> None:
+            await memory.recall(query, after_seq=(await memory.remember(next(notes))).seq)
+
+        async def p99() -> float:
+            ms = []
+            for query in QUERIES:
+                ms += await rig.latencies(remember_then_recall, [query], warm_up=0)
+                await asyncio.sleep(0.01)
+            return rig.p99(ms[5:])
+
+        idle = report.add("remember then recall p99, idle, ms", await p99())
+        for vectors, kind in ((False, "text"), (True, "vectors")):
+            path = write_rows(folder / "bulk.jsonl", list(corpus.memories(SIZE)), vectors=vectors)
+            importing = await asyncio.create_subprocess_exec(
+                *rig.REVERIE, "import", path, "--agent", kind, "--nats-url", bus.url
+            )
+            await asyncio.sleep(1)
+            busy = await p99()
+            assert importing.returncode is None, "the import ended before the measurement"
+            importing.kill()
+            await importing.wait()
+            await memory.agent(kind).stats(after_seq=(await memory.agent(kind).stats()).seq)
+            report.add(f"the same during an import of {kind} / idle", busy / idle, at_most=5)
+
+
+DEFAULT = [
+    against_peers,
+    recall_at_a_million,
+    shortlist,
+    text_import,
+    with_fsync,
+    many_agents,
+    fairness,
+]
+
+
+async def main(names: list[str]) -> None:
+    with tempfile.TemporaryDirectory(dir=corpus.CACHE) as folder:
+        for part in [globals()[name] for name in names] or DEFAULT:
+            await part(Path(folder))
+
+
+if __name__ == "__main__":
+    uvloop.run(main(sys.argv[1:]))
