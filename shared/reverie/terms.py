@@ -33,10 +33,18 @@ STOP_WORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 
+# What people say to keep a talk going.
+_FILLER = re.compile(
+    r"(?:h+[ae]+)+h*|lo+l+|lmao|omg|wo+w+|o+h+|a+h+|a+w+|h+m+|u+[mh]+|oof|ouch|oops|yay+|he+y+|hi+"
+    r"|hello|bye|goodbye|ye+[sp]+|yea+h*|yup|nope|nah|ok(?:ay)?|k|sure|alright|right|true|exactly"
+    r"|agreed?|indeed|definitely|absolutely|totally|really|well|guess|please|sorry|welcome|cheers"
+    r"|thanks?|thx|ty|nice|cool|great|good|fine|awesome|amazing|cute|sounds?|way|u|ur|r|im|ya"
+)
+
 # Traits of a text travel among its codes as these small numbers, so finding them costs nothing.
-FIRST_PERSON, TELLS_TIME, HAS_QUESTION = 1, 2, 4
-_TRAIT_LIMIT = 8
-_TRAITS = {
+TRAITS = FIRST_PERSON, TELLS_TIME, HAS_QUESTION, SUBSTANCE = 1, 2, 4, 8
+_TRAIT_LIMIT = 16
+_TRAIT_PATTERNS = {
     FIRST_PERSON: re.compile(r"\b(i|im|ive|me|my|we|our)\b"),
     TELLS_TIME: re.compile(
         r"\b(yesterday|today|tonight|tomorrow|ago|recently|(week|weekend|month|year)s?|spring|summer"
@@ -68,6 +76,11 @@ def fold_case(text: str) -> str:
     return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
 
 
+def is_filler(word: str) -> bool:
+    """Whether a word in lower case carries no information by itself."""
+    return word in STOP_WORDS or (len(word) < 24 and _FILLER.fullmatch(word) is not None)
+
+
 def keywords(text: str) -> Iterator[str]:
     for index, run in enumerate(_UNSPACED.split(fold_case(text))):
         if index % 2:
@@ -83,8 +96,12 @@ class _Codes(dict[str, bytes]):
 
     def __missing__(self, token: str) -> bytes:
         lower = token.lower()
-        traits = [trait for trait, pattern in _TRAITS.items() if pattern.search(lower)]
-        codes = array("q", [*map(code_of, keywords(token)), *traits]).tobytes()
+        traits = [trait for trait, pattern in _TRAIT_PATTERNS.items() if pattern.search(lower)]
+        words = list(keywords(token))
+        # "Ada:" only says who is speaking.
+        if words and token[-1] != ":" and not all(map(is_filler, _WORD.findall(lower))):
+            traits.append(SUBSTANCE)
+        codes = array("q", [*map(code_of, words), *traits]).tobytes()
         if len(self) >= _CACHED_TOKENS:
             self.clear()
         if len(token) <= 32:

@@ -11,7 +11,7 @@ import numpy as np
 
 from reverie.hrm.columns import Array, Column, Table
 from reverie.hrm.rows import ASSISTANT_NAMES, TAGGED, Rows
-from reverie.terms import is_trait, packed_terms, tag_term, terms_of
+from reverie.terms import TRAITS, is_trait, packed_terms, tag_term, terms_of
 
 _ROLES = ASSISTANT_NAMES | {"user", "human", "system", "tool"}  # sources that are not names
 _MERGE_WIDTH = 8
@@ -42,7 +42,9 @@ class Postings(Table):
         terms, offsets = _flattened([packed_terms(rows.content(row)) for row in new])
         marks = is_trait(terms)
         traits = np.zeros(len(new), np.uint8)
-        np.bitwise_or.at(traits, offsets[marks], terms[marks].astype(np.uint8))
+        marked, kinds = offsets[marks], terms[marks]
+        for trait in TRAITS:
+            traits[marked[kinds == trait]] |= trait
         terms, offsets = terms[~marks], offsets[~marks]
         lengths = np.bincount(offsets, minlength=len(new))
         self.traits.extend(traits)

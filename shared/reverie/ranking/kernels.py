@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.extending import intrinsic
 
 from reverie.hrm.columns import Array
@@ -21,6 +22,7 @@ BM25_LENGTH = 0.75
 MEANING_SCALE = 8  # a centred cosine of 1/8 is about one standard deviation
 
 _BLOCK = 2048
+_AHEAD = 4
 _CENTRE_SAMPLE = 256
 _CENTRE_DOUBT = 8
 # Where most memories say one thing, full centring would rank that very thing last.
@@ -45,7 +47,18 @@ def _popcount_typing(context: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
 
 
+def _prefetch_typing(context: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        byte, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, number, number, number])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
+        builder.call(prefetch, [builder.inttoptr(values[0], byte), number(0), number(2), number(1)])
+
+    return numba.void(address), emit
+
+
 _popcount: Any = cast(Any, intrinsic)(_popcount_typing)
+_prefetch: Any = cast(Any, intrinsic)(_prefetch_typing)
 
 
 @compiled
@@ -193,12 +206,10 @@ def nearness(moments: Array, periods: Array) -> Array:
 @compiled
 def named(rows: Array, speaker: Array, surname: Array, terms: Array) -> Array:
     """Whether the terms include the first or last word of each row's source."""
-    found = np.zeros(len(rows), np.bool_)
-    for index, row in enumerate(rows):
-        for term in terms:
-            found[index] |= (term & 0xFFFFFFFF == speaker[row]) | (
-                term & 0xFFFFFFFF == surname[row]
-            )
+    firsts, lasts, found = speaker[rows], surname[rows], np.zeros(len(rows), np.bool_)
+    for term in terms.astype(np.uint32):
+        for index in range(len(rows)):
+            found[index] |= (firsts[index] == term) | (lasts[index] == term)
     return found
 
 
@@ -246,8 +257,17 @@ def closeness(
     meaning, similarity = np.full(len(rows), np.nan), np.full(len(rows), np.nan)
     middle, centred, plain = axes[0], axes[1], axes[2]
     offset, spread = (middle * centred).sum(), 1 + (middle * middle).sum()
+    # The time goes in waiting for memory, so find the vectors first and ask for them ahead.
+    addresses = np.zeros(len(rows) + _AHEAD, np.int64)
     for index, row in enumerate(rows):
-        if row < 0 or not count[row]:
+        if row >= 0 and count[row]:
+            addresses[index] = np.int64(codes.ctypes.data) + slot[first[row]] * codes.shape[1]
+    for index, row in enumerate(rows):
+        ahead = addresses[index + _AHEAD]
+        if ahead:
+            for line in range(0, codes.shape[1] + 63, 64):
+                _prefetch(ahead + line)
+        if not addresses[index]:
             continue
         total, peak, best = 0.0, -np.inf, -1.0
         for passage in range(first[row], first[row] + count[row]):

@@ -12,7 +12,7 @@ from reverie.hrm.rows import ASKS, BY_ASSISTANT
 from reverie.ranking import kernels, turns, wording
 from reverie.ranking.scan import Scan, distinct
 from reverie.ranking.turns import REACH
-from reverie.terms import FIRST_PERSON, HAS_QUESTION, TELLS_TIME
+from reverie.terms import FIRST_PERSON, HAS_QUESTION, SUBSTANCE, TELLS_TIME
 
 Signals = dict[str, Array]
 
@@ -49,6 +49,7 @@ def own(scan: Scan, rows: Array, meaning: Array) -> Signals:
         "note_keywords": note * keywords,
         "first_person": turn & (traits & FIRST_PERSON != 0),
         "length": turn * np.log1p(index.length.view()[rows] / 100),
+        "filler": turn & (traits & SUBSTANCE == 0),
         "question": turn & (flags & ASKS != 0),
     }
     if not _ASKS_ASSISTANT.search(scan.query):

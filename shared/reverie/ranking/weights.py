@@ -27,8 +27,9 @@ FITTED = {
     "note_meaning": 0.72,
     "note_keywords": 0.24,
 }
-# The data sets ask for no error codes or paths. This puts an exact one ahead of any look-alike.
-WEIGHTS = FITTED | {"identifier": 8.0}
+# The data sets have no questions about error codes, and no turns that say only "ok". These put an
+# exact code ahead of any look-alike, and filler behind any turn that says something.
+WEIGHTS = FITTED | {"identifier": 8.0, "filler": -3.0}
 
 # Relevance is a logistic curve of the sum: 1/2 at the midpoint, and never flat in practice.
 MIDPOINT = 10.0
