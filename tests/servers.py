@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -10,6 +11,8 @@ import time
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from importlib import import_module
+
+import pytest
 
 from reverie.log import subjects
 from reverie.log.bus import open_bus
@@ -28,6 +31,21 @@ def free_port():
 def nats_binary():
     path = os.environ["PATH"] + os.pathsep + "/usr/sbin"
     return os.environ.get("NATS_SERVER_BIN") or shutil.which("nats-server", path=path)
+
+
+@cache
+def server_version():
+    printed = subprocess.run([nats_binary(), "-v"], capture_output=True, text=True).stdout
+    return tuple(map(int, re.search(r"(\d+)\.(\d+)", printed).groups()))
+
+
+def needs(program):
+    """The program's path. Without it a test is skipped, except in CI."""
+    found = shutil.which(program)
+    if not found and not os.environ.get("CI"):
+        pytest.skip(f"{program} is not installed")
+    assert found, f"{program} is not installed"
+    return found
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 
 from reverie.errors import InvalidInput
 
@@ -33,3 +34,14 @@ def whole(name: str, default: int, least: int = 0) -> int:
     if not text.isdecimal() or int(text) < least:
         raise InvalidInput(f"{name}: {text[:40]!r} is not a whole number of at least {least}")
     return int(text)
+
+
+def http_port() -> int:
+    return whole("REVERIE_HTTP_PORT", 8420, least=1)
+
+
+def data_dir(given: str | None = None) -> Path:
+    import platformdirs
+
+    chosen = given or os.environ.get("REVERIE_DATA_DIR") or platformdirs.user_data_dir("reverie")
+    return Path(chosen).expanduser().absolute()

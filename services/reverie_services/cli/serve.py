@@ -6,6 +6,7 @@ import importlib
 import os
 import signal
 import sys
+from collections.abc import Awaitable
 from contextlib import suppress
 
 from reverie.log.bus import open_bus
@@ -21,6 +22,8 @@ def register(commands: Commands) -> None:
 
 
 def serve(arguments: argparse.Namespace) -> None:
+    # One thread a process: numpy's pool spins on small matrices, and takes recall's core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import structlog
     import uvloop
 
@@ -37,17 +40,21 @@ def serve(arguments: argparse.Namespace) -> None:
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),
     )
     structlog.contextvars.bind_contextvars(service=arguments.service)
-    uvloop.run(_run_until_signalled(arguments.service, arguments.nats_url))
+    uvloop.run(until_signalled(_run(arguments.service, arguments.nats_url)))
 
 
-async def _run_until_signalled(name: str, url: str | None) -> None:
-    task = asyncio.current_task()
-    assert task is not None
+async def until_signalled(work: Awaitable[None]) -> None:
+    """Runs the work, and cancels it on Ctrl-C or a request to terminate."""
+    task = asyncio.ensure_future(work)
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    with suppress(asyncio.CancelledError):
+        await task
+
+
+async def _run(name: str, url: str | None) -> None:
     service = importlib.import_module(f"reverie_services.{name}.service")
     if getattr(service, "YIELDS_CPU", False):
         os.nice(19)
-    with suppress(asyncio.CancelledError):
-        async with open_bus(url, patience=_NATS_PATIENCE) as bus:
-            await service.run(bus)
+    async with open_bus(url, patience=_NATS_PATIENCE) as bus:
+        await service.run(bus)

@@ -13,7 +13,7 @@ from reverie_services import SERVICES
 from reverie_services.cli.options import Commands, add_command
 from reverie_services.cli.output import cell, print_json, print_table
 
-NOT_RUNNING = "not running"
+NOT_RUNNING, NOT_ANSWERING = "not running", "not answering"
 
 
 def register(commands: Commands) -> None:
@@ -27,7 +27,7 @@ async def service_status(bus: Bus, service: str) -> ServiceStatus:
     try:
         reply = await bus.request(subjects.status(service), b"{}", 5, service)
     except TimedOut:
-        return ServiceStatus(service, ready=False, problem="not answering")
+        return ServiceStatus(service, ready=False, problem=NOT_ANSWERING)
     except Unavailable:
         return ServiceStatus(service, ready=False, problem=NOT_RUNNING)
     return msgspec.json.decode(reply.data, type=ServiceStatus)

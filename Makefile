@@ -1,0 +1,53 @@
+# `make run` and `make test` install what they lack, and say so.
+export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin:/usr/sbin
+SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
+# The folder with locomo/ and beam/, for benchmarks: see docs/benchmarks.md.
+export DATA ?= data
+
+.PHONY: run test lint install nats uv chaos fit bench bench-install
+
+run: install nats
+	@echo "In another terminal, get the reverie command with: . $(CURDIR)/.venv/bin/activate"
+	@.venv/bin/reverie up $(ARGS)
+
+test: lint nats
+	.venv/bin/pytest -n 2 $(ARGS)
+
+lint: install
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+install: uv
+	@uv sync --locked --inexact --all-extras
+
+uv:
+	@command -v uv >/dev/null || { \
+	  echo "Installing uv into .tools"; \
+	  python3 -m venv .tools || { \
+	    echo "Installing python3-venv"; \
+	    $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y python3-venv && python3 -m venv .tools; \
+	  } && .tools/bin/pip install --quiet uv; }
+
+# Debian's package starts a server of its own on our port, so that one is turned off.
+nats:
+	@[ -n "$$NATS_SERVER_BIN" ] || command -v nats-server >/dev/null || \
+	if command -v brew >/dev/null; then \
+	  echo "Installing nats-server with Homebrew"; brew install nats-server; \
+	elif command -v apt-get >/dev/null; then \
+	  echo "Installing nats-server with apt, and disabling its system service"; \
+	  $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y nats-server && \
+	  { $(SUDO) systemctl disable --now nats-server 2>/dev/null || true; }; \
+	else \
+	  echo "Install nats-server 2.9 or later, or set NATS_SERVER_BIN"; exit 1; \
+	fi
+
+bench-install: install nats
+	@uv sync --locked --inexact --all-extras --group bench
+
+fit: bench-install
+	.venv/bin/python -m benchmarks.fit
+
+bench: bench-install
+	for part in corpus quality speed replay; do .venv/bin/python -m benchmarks.$$part || exit; done

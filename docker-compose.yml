@@ -1,0 +1,54 @@
+name: reverie
+
+x-environment: &environment
+  REVERIE_NATS_URL: nats://nats:4222
+  REVERIE_DATA_DIR: /data
+  REVERIE_MODEL: ${REVERIE_MODEL:-}
+  REVERIE_MODEL_URL: ${REVERIE_MODEL_URL:-}
+  REVERIE_MODEL_API_KEY: ${REVERIE_MODEL_API_KEY:-}
+  REVERIE_BACKGROUND: ${REVERIE_BACKGROUND:-}
+
+x-service: &service
+  image: reverie:local
+  pull_policy: never
+  build: { context: ., dockerfile: deploy/Dockerfile }
+  environment: *environment
+  volumes: [data:/data, cache:/cache]
+  depends_on: { nats: { condition: service_healthy } }
+  restart: unless-stopped
+
+services:
+  nats:
+    image: nats:2.15.1-alpine
+    command: [--config, /etc/nats/reverie.conf]
+    volumes: [log:/data, ./deploy/nats.conf:/etc/nats/reverie.conf:ro]
+    ports: ["127.0.0.1:4222:4222"]
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
+      interval: 2s
+      start_period: 5m
+    restart: unless-stopped
+
+  recall:
+    <<: *service
+    command: [serve, recall]
+    healthcheck:
+      test: [CMD, reverie, status, --service, recall]
+      interval: 10s
+      start_period: 10m
+  replay: { <<: *service, command: [serve, replay] }
+  substrate: { <<: *service, command: [serve, substrate] }
+
+  # docker compose run --rm cli events replay --agent ada
+  cli:
+    <<: *service
+    profiles: [cli]
+    # Files land in ./files. On Linux, set REVERIE_USER if your `id -u`:`id -g` is another.
+    user: ${REVERIE_USER:-1000:1000}
+    volumes: [data:/data, cache:/cache, ./files:/files]
+    restart: "no"
+
+volumes:
+  log:
+  data:
+  cache:

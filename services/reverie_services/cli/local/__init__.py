@@ -1,0 +1,1 @@
+"""Running Reverie on this machine: `reverie up` and `reverie down`."""

@@ -1,0 +1,17 @@
+"""The options of `up` and `down`."""
+
+from reverie_services.cli.options import Commands, add_command, deferred
+
+
+def register(commands: Commands) -> None:
+    summary = "Run a local NATS and every service; with --nats-url, only the services"
+    up = add_command(commands, "up", summary, deferred("local.commands", "up"), prints=False)
+    up.add_argument("--port", type=int, help="for NATS; default 4222")
+    up.add_argument("--http-port", type=int, help="default: REVERIE_HTTP_PORT, else 8420")
+    up.add_argument("--detach", action="store_true", help="return once ready, and keep running")
+    summary = "Stop what `up` started"
+    down = add_command(commands, "down", summary, deferred("local.commands", "down"), prints=False)
+    for parser in (up, down):
+        parser.add_argument(
+            "--data-dir", metavar="D", help="default: REVERIE_DATA_DIR, else your data directory"
+        )

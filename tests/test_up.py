@@ -1,0 +1,87 @@
+"""`reverie up` and `down`, as real processes."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from reverie_services import SERVICES
+from reverie_services.cli.local import instance
+from servers import REVERIE, cli, eventually, free_port
+
+
+@pytest.fixture
+def place(tmp_path):
+    """A URL, a folder with awkward characters, and the options that choose them."""
+    folder, port = tmp_path / 'my "data" $HOME', free_port()
+    options = ["--data-dir", str(folder), "--port", str(port), "--http-port", str(free_port())]
+    yield f"nats://127.0.0.1:{port}", folder, options
+    if found := instance.running(folder):
+        os.kill(found.pid, signal.SIGKILL)
+
+
+def children_of(pid):
+    listed = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,args="], capture_output=True, text=True)
+    rows = [line.split(None, 2) for line in listed.stdout.splitlines()]
+    return {int(child): command for child, parent, command in rows if int(parent) == pid}
+
+
+async def test_kill_9_of_everything_loses_nothing(place):
+    url, folder, options = place
+    welcome = (await cli(url, "up", "--detach", *options)).stdout
+    assert "reverie import --sample" in welcome and folder.stat().st_mode & 0o077 == 0
+    assert "already running" in (await cli(url, "up", *options, check=False)).stderr
+    await cli(url, "import", "--sample", "--agent", "ada")
+    before = json.loads((await cli(url, "stats", "--agent", "ada", "--json")).stdout)
+
+    pid = instance.running(folder).pid
+    (recall,) = [child for child, args in children_of(pid).items() if args.endswith("serve recall")]
+    os.kill(recall, signal.SIGKILL)
+
+    async def answers():
+        return (await cli(url, "stats", "--agent", "ada", check=False)).returncode == 0
+
+    async def all_gone():
+        return instance.running(folder) is None
+
+    await eventually(answers, timeout=60)
+    os.kill(pid, signal.SIGKILL)
+    await eventually(all_gone)
+
+    with subprocess.Popen([*REVERIE, "up", *options], stdout=subprocess.PIPE) as again:  # noqa: ASYNC220
+        assert b"is ready" in await asyncio.to_thread(again.stdout.readline)
+        after = json.loads((await cli(url, "stats", "--agent", "ada", "--json")).stdout)
+        status = json.loads((await cli(url, "status", "--json")).stdout)
+        again.send_signal(signal.SIGINT)
+    assert (after["digest"], after["pending"], again.returncode) == (before["digest"], 0, 0)
+    assert [service["service"] for service in status["services"]] == list(SERVICES)
+    assert status["services"][0]["figures"]["embedded"] == 0
+    assert "not running" in (await cli(url, "down", "--data-dir", folder)).stderr
+
+
+async def test_with_a_url_it_runs_only_the_services(url, place):
+    _, folder, options = place
+    await cli(url, "up", "--detach", "--nats-url", url, *options[:2], *options[4:])
+    await cli(url, "status")
+    await cli(url, "down", "--data-dir", folder)
+    assert not (folder / "nats").exists()
+    assert "not running" in (await cli(url, "status", check=False)).stdout
+
+
+@pytest.mark.parametrize(
+    ("environment", "cause"),
+    [
+        ({}, "already in use"),
+        ({"NATS_SERVER_BIN": "no-such-server"}, "nats-server was not found"),
+        ({"HF_HUB_OFFLINE": "1", "REVERIE_MODEL": "no/model"}, "cannot download"),
+    ],
+)
+async def test_each_obstacle_gets_one_clear_message(place, environment, cause):
+    url, _, options = place
+    with socket.create_server(("127.0.0.1", free_port() if environment else int(options[3]))):
+        done = await cli(url, "up", *options, env=environment, check=False)
+    assert done.returncode == 1 and cause in done.stderr and done.stderr.count("\n") == 1
