@@ -6,6 +6,8 @@ x-environment: &environment
   REVERIE_MODEL: ${REVERIE_MODEL:-}
   REVERIE_MODEL_URL: ${REVERIE_MODEL_URL:-}
   REVERIE_MODEL_API_KEY: ${REVERIE_MODEL_API_KEY:-}
+  REVERIE_SNAPSHOT_INTERVAL: ${REVERIE_SNAPSHOT_INTERVAL:-}
+  REVERIE_SNAPSHOT_KEEP: ${REVERIE_SNAPSHOT_KEEP:-}
   REVERIE_BACKGROUND: ${REVERIE_BACKGROUND:-}
 
 x-service: &service
@@ -16,6 +18,8 @@ x-service: &service
   volumes: [data:/data, cache:/cache]
   depends_on: { nats: { condition: service_healthy } }
   restart: unless-stopped
+
+x-health: &health { interval: 10s, start_period: 10m }
 
 services:
   nats:
@@ -32,12 +36,15 @@ services:
   recall:
     <<: *service
     command: [serve, recall]
-    healthcheck:
-      test: [CMD, reverie, status, --service, recall]
-      interval: 10s
-      start_period: 10m
-  replay: { <<: *service, command: [serve, replay] }
-  substrate: { <<: *service, command: [serve, substrate] }
+    healthcheck: { <<: *health, test: [CMD, reverie, status, --service, recall] }
+  replay:
+    <<: *service
+    command: [serve, replay]
+    healthcheck: { <<: *health, test: [CMD, reverie, status, --service, replay] }
+  substrate:
+    <<: *service
+    command: [serve, substrate]
+    healthcheck: { <<: *health, test: [CMD, reverie, status, --service, substrate] }
 
   # docker compose run --rm cli events replay --agent ada
   cli:

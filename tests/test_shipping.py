@@ -111,8 +111,9 @@ def test_the_compose_services_run_as_processes(tmp_path):
             process = processes.enter_context(subprocess.Popen(command, env=environment(name)))
             processes.callback(process.terminate)
         asyncio.run(wait_until_ready(nats.url, *SERVICES))
-        health = COMPOSE["services"]["recall"]["healthcheck"]["test"]
-        run(reverie, *health[2:], cwd=tmp_path, env=environment("recall"))
+        for name in SERVICES:
+            health = COMPOSE["services"][name]["healthcheck"]["test"]
+            assert name in run(reverie, *health[2:], cwd=tmp_path, env=environment(name))
         quick_start(reverie, tmp_path, environment("cli"))
         run(reverie, "events", "replay", "--agent", "ada", cwd=tmp_path, env=environment("cli"))
     assert (tmp_path / "ada.hrm").exists()
@@ -135,7 +136,7 @@ await nats.close();
 
 async def test_the_official_javascript_client_works(url, memory, tmp_path):
     (tmp_path / "publish.mjs").write_text(PUBLISHER)
-    run(needs("npm"), "install", "--prefix", ".", "@nats-io/transport-node@3", cwd=tmp_path)
+    run(needs("npm"), "install", "--prefix", ".", "@nats-io/transport-node@3.4.0", cwd=tmp_path)
     printed = await asyncio.to_thread(run, "node", "publish.mjs", url, cwd=tmp_path)
     assert [hit["memory_id"] for hit in json.loads(printed)["results"]] == ["a"]
     assert len((await memory.history("a")).versions) == 1

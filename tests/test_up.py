@@ -6,9 +6,12 @@ import os
 import signal
 import socket
 import subprocess
+import sysconfig
+from pathlib import Path
 
 import pytest
 
+from reverie.log import streams
 from reverie_services import SERVICES
 from reverie_services.cli.local import instance
 from servers import REVERIE, cli, eventually, free_port
@@ -85,3 +88,37 @@ async def test_each_obstacle_gets_one_clear_message(place, environment, cause):
     with socket.create_server(("127.0.0.1", free_port() if environment else int(options[3]))):
         done = await cli(url, "up", *options, env=environment, check=False)
     assert done.returncode == 1 and cause in done.stderr and done.stderr.count("\n") == 1
+
+
+async def test_a_damaged_log_is_reported_and_not_called_ready(url, bus, place):
+    _, folder, options = place
+    await bus.store([("KANNAKA.events.ada.memory.remember", b'{"content": "Hello"}')] * 3)
+    await streams.delete_messages(bus, streams.MEMORY, [2])
+    done = await cli(url, "up", "--detach", *options[:2], *options[4:])
+    assert "is damaged" in done.stderr and "is ready" not in done.stdout
+    assert instance.running(folder)
+
+
+def test_it_starts_beside_a_reverie_py_and_stops_though_suspended(place, tmp_path):
+    _, folder, options = place
+    folder.mkdir(0o755)
+    (tmp_path / "reverie.py").touch()
+    reverie = Path(sysconfig.get_path("scripts"), "reverie")
+    subprocess.run([reverie, "up", "--detach", *options], cwd=tmp_path, check=True)
+    assert folder.stat().st_mode & 0o777 == 0o700
+    os.kill(instance.running(folder).pid, signal.SIGSTOP)
+    subprocess.run([reverie, "down", *options[:2]], check=True, timeout=30)
+    assert instance.running(folder) is None
+
+
+async def test_ctrl_c_during_a_detached_start_leaves_nothing_running(place):
+    _, folder, options = place
+    up = await asyncio.create_subprocess_exec(*REVERIE, "up", "--detach", *options)
+
+    async def server_started():
+        return (folder / "nats.log").exists()
+
+    await eventually(server_started)
+    up.send_signal(signal.SIGINT)
+    assert await up.wait() == 130
+    assert instance.running(folder) is None

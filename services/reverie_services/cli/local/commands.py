@@ -4,10 +4,11 @@ import argparse
 import asyncio
 import os
 import signal
+import stat
 import subprocess
 import sys
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import IO
 
@@ -29,7 +30,8 @@ if sys.platform == "win32":
 from reverie_services.cli.local import instance, nats_server
 from reverie_services.cli.local.children import Children
 
-_REVERIE = [sys.executable, "-m", "reverie_services"]
+# -P: a `reverie.py` in the working directory must not be imported in our place.
+_REVERIE = [sys.executable, "-P", "-m", "reverie_services"]
 
 
 class Plan(Struct):
@@ -72,6 +74,7 @@ class Plan(Struct):
 def up(arguments: argparse.Namespace) -> None:
     plan = Plan.of(arguments)
     plan.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _make_private(plan.folder)
     with instance.claimed(plan.folder) as lock:
         server = plan.check()
         fetch_configured_model()
@@ -79,14 +82,21 @@ def up(arguments: argparse.Namespace) -> None:
             with Children(lock) as children:
                 asyncio.run(until_signalled(_supervise(plan, server, children, lock)))
             return
-    start_detached(plan)
-    _print_welcome(
-        plan, stop="`reverie down`" + (" with this --data-dir" if arguments.data_dir else "")
-    )
+    started = start_detached(plan)
+    stop = "`reverie down`" + (" with this --data-dir" if arguments.data_dir else "")
+    _print_welcome(plan, started.problems, stop)
 
 
-def start_detached(plan: Plan) -> None:
-    """Returns once an instance is ready in the folder, whoever started it."""
+def _make_private(folder: Path) -> None:
+    """Only if it is empty and ours: a folder with other uses keeps its permissions."""
+    found = folder.stat()
+    personal = found.st_uid == os.geteuid() and not found.st_mode & stat.S_ISVTX
+    if personal and not any(folder.iterdir()):
+        folder.chmod(0o700)
+
+
+def start_detached(plan: Plan) -> instance.Instance:
+    """The folder's instance, once it is ready, whoever started it."""
     log = plan.folder / "reverie.log"
     with log.open("ab") as output:
         start = output.tell()
@@ -98,12 +108,18 @@ def start_detached(plan: Plan) -> None:
             stderr=output,
             start_new_session=True,
         )
-    while not ((found := instance.running(plan.folder)) and found.ready):
-        if child.poll() is not None and found is None:
-            lines = log.read_bytes()[start:].decode(errors="replace").splitlines()
-            errors = [line[9:] for line in lines if line.startswith("reverie: ")]
-            raise Unavailable(errors[0] if errors else f"Reverie did not start: see {log}")
-        time.sleep(0.05)
+    try:
+        while not ((found := instance.running(plan.folder)) and found.ready):
+            if child.poll() is not None and found is None:
+                lines = log.read_bytes()[start:].decode(errors="replace").splitlines()
+                errors = [line[9:] for line in lines if line.startswith("reverie: ")]
+                raise Unavailable(errors[0] if errors else f"Reverie did not start: see {log}")
+            time.sleep(0.05)
+    except KeyboardInterrupt:  # which a process in another session does not get
+        child.terminate()
+        child.wait()
+        raise
+    return found
 
 
 def down(arguments: argparse.Namespace) -> None:
@@ -111,7 +127,9 @@ def down(arguments: argparse.Namespace) -> None:
     if not (found := instance.running(folder)) or not found.pid:
         note(f"Reverie is not running in {folder}.")
         return
-    os.kill(found.pid, signal.SIGTERM)
+    with suppress(ProcessLookupError):
+        os.kill(found.pid, signal.SIGTERM)
+        os.kill(found.pid, signal.SIGCONT)  # in case Ctrl-Z suspended it
     while (still := instance.running(folder)) and still.pid == found.pid:
         time.sleep(0.05)
     note("Reverie has stopped.")
@@ -135,24 +153,29 @@ async def _supervise(
         await streams.declare_streams(bus)
         for name in SERVICES:
             children.start(name, [*_REVERIE, "serve", name], plan.environment)
-        for name in SERVICES:
-            await _wait_for(bus, name, children)
-    instance.describe(lock, instance.Instance(os.getpid(), plan.url, ready=True))
-    _print_welcome(plan, stop="Ctrl-C")
+        problems = [found for name in SERVICES if (found := await _wait_for(bus, name, children))]
+    instance.describe(lock, instance.Instance(os.getpid(), plan.url, True, problems))
+    _print_welcome(plan, problems, stop="Ctrl-C")
     await children.keep_alive()
 
 
-async def _wait_for(bus: Bus, name: str, children: Children) -> None:
+async def _wait_for(bus: Bus, name: str, children: Children) -> str | None:
+    """Why the service cannot serve, or None once it is ready."""
     while not (status := await service_status(bus, name)).ready:
         children.check_alive()
         if status.problem not in ("starting", NOT_RUNNING, NOT_ANSWERING):
-            note(f"{name} cannot serve: {status.problem}")  # stay up, so that it can be repaired
-            return
+            return f"{name} cannot serve: {status.problem}"
         await asyncio.sleep(0.05)
+    return None
 
 
-def _print_welcome(plan: Plan, stop: str) -> None:
+def _print_welcome(plan: Plan, problems: list[str], stop: str) -> None:
     url = without_secrets(plan.url)
+    if problems:
+        for problem in problems:
+            note(problem)
+        print(f"Reverie stays up on {url}, so that you can repair it. {stop} stops it.", flush=True)
+        return
     lines = [f"Reverie is ready on {url}, with its data in {plan.folder}. {stop} stops it.", ""]
     if url != DEFAULT_URL:
         lines.append(f"  export REVERIE_NATS_URL={url}")

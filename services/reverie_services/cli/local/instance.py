@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from reverie.errors import Unavailable
 
@@ -24,11 +24,13 @@ class Instance(Struct):
     pid: int = 0
     url: str = ""
     ready: bool = False
+    problems: list[str] = field(default_factory=list)
 
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[IO[bytes]]:
     with (folder / _LOCK).open("a+b", buffering=0) as lock:
+        os.fchmod(lock.fileno(), 0o600)  # the URL in it may hold a password
         # `running` holds the lock for an instant, and so does a server that is being killed.
         deadline = time.monotonic() + 1
         while not _acquired(lock, fcntl.LOCK_EX):
