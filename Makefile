@@ -50,4 +50,4 @@ fit: bench-install
 	.venv/bin/python -m benchmarks.fit
 
 bench: bench-install
-	for part in corpus quality speed replay; do .venv/bin/python -m benchmarks.$$part || exit; done
+	for part in corpus quality speed replay simulation; do .venv/bin/python -m benchmarks.$$part || exit; done

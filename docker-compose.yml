@@ -13,7 +13,6 @@ x-environment: &environment
 x-service: &service
   image: reverie:local
   pull_policy: never
-  build: { context: ., dockerfile: deploy/Dockerfile }
   environment: *environment
   volumes: [data:/data, cache:/cache]
   depends_on: { nats: { condition: service_healthy } }
@@ -35,6 +34,8 @@ services:
 
   recall:
     <<: *service
+    # Only one service builds the image, since parallel builds of one tag can collide.
+    build: &build { context: ., dockerfile: deploy/Dockerfile }
     command: [serve, recall]
     healthcheck: { <<: *health, test: [CMD, reverie, status, --service, recall] }
   replay:
@@ -45,10 +46,31 @@ services:
     <<: *service
     command: [serve, substrate]
     healthcheck: { <<: *health, test: [CMD, reverie, status, --service, substrate] }
+  wander:
+    <<: *service
+    command: [serve, wander]
+    healthcheck: { <<: *health, test: [CMD, reverie, status, --service, wander] }
+  dream:
+    <<: *service
+    command: [serve, dream]
+    healthcheck: { <<: *health, test: [CMD, reverie, status, --service, dream] }
+  express:
+    <<: *service
+    command: [serve, express]
+    healthcheck: { <<: *health, test: [CMD, reverie, status, --service, express] }
+  imagination:
+    <<: *service
+    command: [serve, imagination]
+    healthcheck: { <<: *health, test: [CMD, reverie, status, --service, imagination] }
+  worlds:
+    <<: *service
+    command: [serve, worlds]
+    healthcheck: { <<: *health, test: [CMD, reverie, status, --service, worlds] }
 
   # docker compose run --rm cli events replay --agent ada
   cli:
     <<: *service
+    build: *build
     profiles: [cli]
     # Files land in ./files. On Linux, set REVERIE_USER if your `id -u`:`id -g` is another.
     user: ${REVERIE_USER:-1000:1000}

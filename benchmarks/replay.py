@@ -14,7 +14,8 @@ import uvloop
 import reverie
 from benchmarks import corpus, rig
 from reverie.api import requests
-from reverie.embedding.vectors import DEFAULT_SPACE, QueryVector, dequantise
+from reverie.embedding.space import DEFAULT_SPACE
+from reverie.embedding.vectors import QueryVector, dequantise
 from reverie.hrm.view import View
 from reverie.log import streams, subjects
 from reverie.log.bus import Bus

@@ -17,7 +17,8 @@ from tests.servers import REVERIE, LocalNats, wait_until_ready
 
 from benchmarks import corpus
 from reverie import t3
-from reverie.embedding.vectors import DEFAULT_SPACE, quantise
+from reverie.embedding.space import DEFAULT_SPACE
+from reverie.embedding.vectors import quantise
 from reverie.hrm.fold import fold
 from reverie.hrm.medium import Hrm
 from reverie.ids import derived_id
@@ -79,7 +80,7 @@ async def _seed(bus: Bus, agents: int, each: int) -> None:
         data = msgspec.json.encode(fields | {"event_id": derived_id(str(seq))})
         fold(hrm, "remember", Message(seq, time.time_ns(), "", data))
         log.append((subjects.memory_event(hrm.agent, "remember"), data))
-        announced.append(t3.announcement(hrm, len(hrm.rows) - 1, [quantise(vector)]))
+        announced += t3.announcements(hrm, len(hrm.rows) - 1, [quantise(vector)])
         if len(log) == 4096 or seq == agents * each:
             await bus.store(log)
             await bus.store(announced)
@@ -123,6 +124,15 @@ async def seconds(work: Awaitable) -> float:
     started = time.perf_counter()
     await work
     return time.perf_counter() - started
+
+
+async def interleaved(calls: dict[str, Callable[..., Awaitable]], inputs: list) -> dict[str, float]:
+    """The p50 of each call. They take turns, so that a slow minute is slow for all of them."""
+    spent = {name: [] for name in calls}
+    for one in inputs:
+        for name, call in calls.items():
+            spent[name].append(1000 * await seconds(call(one)))
+    return {name: p50(own[5:]) for name, own in spent.items()}
 
 
 async def latencies(call: Callable[..., Awaitable], inputs: Iterable, warm_up: int = 5) -> list:

@@ -20,7 +20,8 @@ from reverie.api import requests
 from reverie.embedding.embedder import Embedder
 from reverie.embedding.models import load_model
 from reverie.embedding.sources import ModelSettings
-from reverie.embedding.vectors import DEFAULT_SPACE, unit
+from reverie.embedding.space import DEFAULT_SPACE
+from reverie.embedding.vectors import unit
 from reverie.hrm.view import View
 from reverie.ranking.search import Search
 from reverie.replay.projection import Projection

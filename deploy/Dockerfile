@@ -11,7 +11,8 @@ RUN uv sync --locked --no-dev --no-editable
 FROM python:3.12-slim
 COPY --from=build /opt/reverie /opt/reverie
 # A new named volume takes its owner from the folder that it is mounted on.
-RUN useradd --uid 1000 --create-home reverie && install -d -o reverie /data /cache /files
+RUN useradd --uid 1000 --create-home reverie && install -d -o reverie /data /files \
+    && install -d -m 1777 /cache
 ENV PATH=/opt/reverie/bin:$PATH HF_HOME=/cache/models NUMBA_CACHE_DIR=/cache/numba
 USER reverie
 WORKDIR /files

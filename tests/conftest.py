@@ -10,6 +10,11 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def private_data_dir(tmp_path, monkeypatch):
+    monkeypatch.setenv("REVERIE_DATA_DIR", str(tmp_path / "data"))
+
+
 @pytest.fixture
 def local_nats(tmp_path):
     """For tests that kill the server or read its files, which a container does not allow."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from reverie.embedding.vectors import QueryVector, Space, dequantise, quantise
+from reverie.embedding.space import Space
+from reverie.embedding.vectors import QueryVector, dequantise, quantise
 from reverie.hrm.fold import fold
 from reverie.hrm.medium import Hrm
 from reverie.hrm.rows import NOT_A_VERSION

@@ -10,7 +10,7 @@ import pytest
 import reverie
 from reverie.embedding.models import load_model
 from reverie.embedding.sources import ModelSettings, locate
-from reverie.embedding.vectors import DEFAULT_SPACE
+from reverie.embedding.space import DEFAULT_SPACE
 from servers import eventually, services
 from test_snapshots import take
 

@@ -11,7 +11,7 @@ import pytest
 import reverie
 from histories import STEP, as_log, folded, random_events
 from reverie import times
-from reverie.embedding.vectors import DEFAULT_SPACE
+from reverie.embedding.space import DEFAULT_SPACE
 from reverie.hrm.fold import FOLD_VERSION
 from reverie.log import streams
 from reverie.replay import hrm_file, keeping, snapshots

@@ -11,7 +11,7 @@ import reverie
 from histories import as_log, folded
 from reverie.embedding.models import load_model
 from reverie.embedding.sources import ModelSettings
-from reverie.embedding.vectors import DEFAULT_SPACE
+from reverie.embedding.space import DEFAULT_SPACE
 from reverie.hrm.where import matching
 
 

@@ -5,7 +5,7 @@ add their own.
 """
 
 from datetime import date
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -20,6 +20,7 @@ MAX_TAGS = 64
 MAX_DIMENSIONS = 8192
 # What tells recall's own T3 events from those of other producers.
 T3_PRODUCER = "reverie.recall"
+SELF_IMAGINATION = "self_imagination"  # the source of what an idle agent imagines
 
 if TYPE_CHECKING:
     Time = str | float | date  # Python callers may pass dates, which travel as text.
@@ -32,6 +33,9 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Text = Annotated[str, Meta(min_length=1)]
 Embedding = Annotated[list[float], Meta(max_length=MAX_DIMENSIONS)]
 EventId = Annotated[Id | None, Meta(description="applied once, ever, so a retry is safe")]
+BasisSeq = Annotated[
+    int | None, Meta(description="the view.seq that it was derived from; a later erase voids it")
+]
 
 
 def moment_of(value: Time | None, field: str, *, upper: bool = False) -> int | None:
@@ -84,6 +88,7 @@ class Attributes(Event, kw_only=True):
 class Remember(Attributes):
     content: Annotated[Text, Meta(description="the text")]
     memory_id: Annotated[Id | None, Meta(description="an existing one gets a new version")] = None
+    basis_seq: BasisSeq = None
 
     def check(self) -> None:
         super().check()
@@ -128,6 +133,108 @@ class Erased(Event):
     completed: int | None = None  # every erasure that began by this sequence is finished
 
 
+class Noted(Event, kw_only=True):
+    """An event for the journal. It names memories by id, and never quotes them."""
+
+    basis_seq: BasisSeq = None
+
+    def sources(self) -> list[str]:
+        """The memories whose erasure takes this event too."""
+        return []
+
+    def key(self) -> str:
+        return ""
+
+
+N = TypeVar("N", bound=Noted)
+
+
+class Link(Noted):
+    memory_id: Id
+    target_id: Id
+    weight: Share = 1.0
+
+    def sources(self) -> list[str]:
+        return [self.memory_id, self.target_id]
+
+
+class Strengthen(Noted):
+    memory_id: Id
+    gain: Annotated[float, Meta(ge=0, le=4)]
+
+    def sources(self) -> list[str]:
+        return [self.memory_id]
+
+
+class Identity(Noted):
+    content: Annotated[str, Meta(min_length=1, max_length=8192)]
+
+
+class Trust(Noted):
+    source: Id
+    trust: Share
+
+    def key(self) -> str:
+        return self.source
+
+
+class Imagined(Noted):
+    pair: Id  # a hash of the two texts, in either order
+    derived_from: Ids = []
+
+    def sources(self) -> list[str]:
+        return self.derived_from
+
+    def key(self) -> str:
+        return self.pair
+
+
+class Quote(Struct):
+    """A span of the text that a memory had from `ts`, in microseconds."""
+
+    memory_id: Id
+    ts: int
+    start: int
+    end: int
+
+
+class SceneRecord(Struct):
+    quotes: Annotated[list[Quote], Meta(min_length=1, max_length=4)]
+    form: int
+    outcome: Id
+    similarity: float
+    free_energy: float
+    memory_id: Id | None = None
+
+
+class Dream(Noted):
+    dream_id: Id
+    phase: Literal["start", "end"]
+    mode: Id | None = None
+    seed: int | None = None
+    clock: Time | None = None
+    seeds: Ids = []
+    scenes: Annotated[list[SceneRecord], Meta(max_length=32)] = []
+
+    def check(self) -> None:
+        super().check()
+        moment_of(self.clock, "clock")
+
+    def sources(self) -> list[str]:
+        quoted = [quote.memory_id for scene in self.scenes for quote in scene.quotes]
+        return list(dict.fromkeys([*self.seeds, *quoted]))
+
+    def key(self) -> str:
+        return self.dream_id
+
+
+class Rested(Event):
+    """A background job has done all that it can with the facts up to a sequence."""
+
+    job: Literal["wander", "nrem", "rem", "imagine"]
+    through: Annotated[int, Meta(ge=0, lt=2**62)]
+
+
 KINDS: dict[str, type[Event]] = {
     "remember": Remember,
     "revise": Revise,
@@ -135,6 +242,13 @@ KINDS: dict[str, type[Event]] = {
     "erase": Erase,
     "erase_all": EraseAll,
     "erased": Erased,
+    "link": Link,
+    "strengthen": Strengthen,
+    "identity": Identity,
+    "trust": Trust,
+    "imagined": Imagined,
+    "dream": Dream,
+    "rested": Rested,
 }
 ERASING_KINDS = frozenset({"erase", "erase_all", "erased"})
 # Kannaka's agents log their reads too, which change nothing.

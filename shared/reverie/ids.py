@@ -53,6 +53,11 @@ def key_of(data: bytes) -> bytes:
     return hashlib.blake2b(data, digest_size=16).digest()
 
 
+def pair_key(first: str, second: str) -> str:
+    """Stands for two texts, in either order."""
+    return key_of(b"".join(sorted(key_of(text.encode()) for text in (first, second)))).hex()
+
+
 def code_of(text: str) -> int:
     """A signed 64-bit hash, for a value kept in an integer column."""
     return int.from_bytes(key_of(text.encode())[:8], "little", signed=True)

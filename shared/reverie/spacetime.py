@@ -9,6 +9,7 @@ Floats = NDArray[np.float64]
 
 PERIODS_IN_DAYS = np.array([1 / 24, 1, 7, 365])
 FLASHBULB_MASS = 0.30
+MAX_STRENGTH = 5.0
 FADED_AGE = 5 * 365 * DAY
 FADED_IMPORTANCE = 0.1  # below it, no arousal or strength can make a flashbulb
 

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from reverie.api.replies import Memory
-from reverie.embedding.vectors import Vector
+from reverie.embedding.space import Vector
 from reverie.events import T3_PRODUCER
 from reverie.hrm.erasure import EVERYTHING
 from reverie.hrm.medium import Hrm
@@ -64,8 +64,8 @@ _DECODERS: list[msgspec.json.Decoder[Announcement | _Pointer]] = [
 ]
 
 
-def announcement(hrm: Hrm, row: int, vectors: list[Vector]) -> tuple[str, bytes]:
-    """The subject and body that announce a row. Its ids are the same each time."""
+def announcements(hrm: Hrm, row: int, vectors: list[Vector]) -> list[tuple[str, bytes]]:
+    """The subjects and bodies that announce a row. Their ids are the same each time."""
     rows, agent, space = hrm.rows, hrm.agent, hrm.space
     cause = f"{agent}/{rows.event_ids[row].decode()}"
     common = {
@@ -74,15 +74,19 @@ def announcement(hrm: Hrm, row: int, vectors: list[Vector]) -> tuple[str, bytes]
         "log_seq": rows.seq.values[row],
     }
     if rows.flags.values[row] & TOMBSTONE:
-        memory_id = rows.record(row).memory_id
-        forgotten = _Forgotten(
-            event_id=derived_id(f"forgotten/{cause}"),
-            memory_id=memory_id,
-            erased=bool(rows.flags.values[row] & ERASE),
-            all=memory_id == EVERYTHING,
-            **common,
+        record = rows.record(row)
+        # What an erase takes with it comes first, since the last message marks the row as done.
+        endings = (
+            _Forgotten(
+                event_id=derived_id(f"forgotten/{cause}/{memory_id}"),
+                memory_id=memory_id,
+                erased=bool(rows.flags.values[row] & ERASE),
+                all=memory_id == EVERYTHING,
+                **common,
+            )
+            for memory_id in (*record.derived_from, record.memory_id)
         )
-        return subjects.t3("forgotten", agent), msgspec.json.encode(forgotten)
+        return [(subjects.t3("forgotten", agent), msgspec.json.encode(one)) for one in endings]
     model = f"{space.model}@{space.revision}"
     text = key_of(rows.texts[rows.text.values[row]]).hex()
     written = memory_at(
@@ -96,7 +100,7 @@ def announcement(hrm: Hrm, row: int, vectors: list[Vector]) -> tuple[str, bytes]
         vectors=vectors,
         **common,
     )
-    return subjects.t3("written", agent), msgspec.json.encode(written)
+    return [(subjects.t3("written", agent), msgspec.json.encode(written))]
 
 
 def parse(data: bytes) -> Announcement:

@@ -62,6 +62,10 @@ _UNSPACED = re.compile(
 # Indic vowel signs are marks, which \w leaves out.
 _WORD = re.compile(r"(?:[^\W_]|[\u0900-\u0963\u0966-\u0dff])+")
 _JOINED = re.compile(r"[^\W_]+(?:[-./@:_\\+#]+[^\W_]+)*(?:\+\+|#)?")
+_SENTENCE = re.compile(
+    r"(?=[^\s.!?。！？])(?:\b(?:Dr|Mrs?|Ms|St|[ap]\.m|e\.g|i\.e)\.|[^\n.!?。！？]|[.!?](?=[^\s.!?]))*+"
+    r"[.!?。！？]*"
+)
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
 _CACHED_TOKENS = 200_000
 
@@ -79,6 +83,16 @@ def fold_case(text: str) -> str:
 def is_filler(word: str) -> bool:
     """Whether a word in lower case carries no information by itself."""
     return word in STOP_WORDS or (len(word) < 24 and _FILLER.fullmatch(word) is not None)
+
+
+def sentences(text: str) -> Iterator[tuple[int, int]]:
+    """Where each sentence starts and ends."""
+    return (match.span() for match in _SENTENCE.finditer(text))
+
+
+def after_speaker(text: str, source: str | None) -> int:
+    """Where the words begin in a turn that is written as `Ada: words`."""
+    return len(source) + 1 if source and text.startswith(f"{source}:") else 0
 
 
 def keywords(text: str) -> Iterator[str]:

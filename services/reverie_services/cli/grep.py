@@ -12,8 +12,9 @@ from reverie.events import moment_of
 from reverie.log import streams, subjects, tail
 from reverie.log.bus import Bus, open_bus
 from reverie.log.message import Checkpoint, Message
+from reverie.quoting import printable
 from reverie_services.cli.options import chosen_agent
-from reverie_services.cli.output import note, print_json, printable
+from reverie_services.cli.output import note, print_json
 
 
 async def grep(arguments: argparse.Namespace) -> None:

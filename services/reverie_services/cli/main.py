@@ -7,9 +7,9 @@ import os
 import sys
 
 from reverie.errors import InvalidInput, ReverieError
+from reverie.quoting import printable
 from reverie_services.cli import events, importing, serve, status, time_machine, verbs
 from reverie_services.cli.local import options as local
-from reverie_services.cli.output import printable
 
 
 def build_parser() -> argparse.ArgumentParser:

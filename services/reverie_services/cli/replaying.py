@@ -62,7 +62,7 @@ async def replay(arguments: argparse.Namespace) -> None:
     clock = max(times.now(), hrm.progress.stored_at) if to is None else to
     if to is not None:
         view = View(hrm, requests.View(as_of=times.format_time(to)), clock)
-        hrm = hrm.rebuilt(view.happened, view.strays)
+        hrm = hrm.rebuilt(view.happened, view.strays, view.entries)
         hrm.progress = Progress(seq=view.seq)
     await _embed_pending(hrm)
     stamp = "" if to is None else f"-{times.to_datetime(to):%Y%m%d-%H%M}"

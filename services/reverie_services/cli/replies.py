@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from reverie.api import replies
+from reverie.api import replies, simulation, worlds
+from reverie.quoting import printable
 from reverie_services.cli.output import note, print_fields, print_table
 
 
@@ -26,6 +27,45 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
             }
             changes = [(k, m.memory_id, _changed(m)) for k, own in kinds.items() for m in own]
             _print_rows(("change", "id", "content"), changes, "Nothing changed.")
+        case simulation.Wandered():
+            for one in reply.associations:
+                print(printable(one.why))
+                for memory in one.memories:
+                    print(printable(f"  {memory.memory_id}  {memory.content[:300]}"))
+            if not reply.associations:
+                note("Nothing came to mind.")
+        case simulation.Dreamt(mode="nrem"):
+            seeds = [(seed.memory_id, seed.occurred_at, seed.content) for seed in reply.seeds]
+            _print_rows(("replayed", "occurred", "content"), seeds, "Too few memories to dream of.")
+        case simulation.Dreamt():
+            scenes = [(scene.outcome, scene.content) for scene in reply.scenes]
+            _print_rows(("outcome", "scene"), scenes, "Too few memories to dream of.")
+        case simulation.DreamJournal():
+            _print_rows(("dreamed", "mode", "outcome", "scene"), _journal(reply), "No dreams yet.")
+        case simulation.Pack():
+            print(reply.text)
+        case simulation.Category():
+            print(printable(f"{reply.entity}: {reply.category}"))
+            evidence = [
+                (
+                    e.kind,
+                    e.category,
+                    e.source or e.example,
+                    e.trust,
+                    e.memory_id,
+                    " ".join(e.features),
+                )
+                for e in reply.evidence
+            ]
+            header = ("evidence", "for", "from", "trust", "memory", "shared")
+            _print_rows(header, evidence, "No evidence.")
+        case worlds.RuleList() | worlds.Decided():
+            rules = reply.rules if isinstance(reply, worlds.RuleList) else [reply.rule]
+            listed = [(r.rule_id, r.status, r.support, len(r.against), r.statement) for r in rules]
+            _print_rows(("id", "status", "for", "against", "statement"), listed, "No rules yet.")
+        case worlds.ObservationList():
+            pool = [(o.memory_id, o.status, o.content or o.reason) for o in reply.observations]
+            _print_rows(("memory", "status", "content"), pool, "No observations.")
         case replies.Rejections():
             skipped = [(r.seq, r.stored_at, r.agent, r.kind, r.reason) for r in reply.rejected]
             _print_rows(("seq", "stored", "agent", "kind", "reason"), skipped, "None rejected.")
@@ -63,6 +103,15 @@ def _print_rows(header: tuple[str, ...], rows: Sequence[Sequence[object]], empty
         print_table(header, rows)
     else:
         note(empty)
+
+
+def _journal(reply: simulation.DreamJournal) -> list[tuple[object, ...]]:
+    rows: list[tuple[object, ...]] = []
+    for dream in reply.dreams:
+        rows += [(dream.ts, dream.mode, scene.outcome, scene.content) for scene in dream.scenes]
+        if not dream.scenes:
+            rows.append((dream.ts, dream.mode, None, f"{len(dream.seeds)} memories replayed"))
+    return rows
 
 
 def _changed(memory: replies.Memory) -> str:

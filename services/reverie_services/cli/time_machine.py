@@ -24,6 +24,10 @@ def register(commands: Commands) -> None:
         parser = add_command(commands, name, summary, deferred("backups", function))
         parser.add_argument("file", metavar="FILE", help="or - for a pipe")
     _register_substrate(add_group(commands, "substrate", "Work with the collective state"))
+    summary = "Measure how the novelty of imagined scenarios changes, on scratch agents"
+    evaluations = add_group(commands, "eval", "Run a measurement against the live services")
+    novelty = add_command(evaluations, "novelty", summary, deferred("evaluation", "novelty"))
+    novelty.add_argument("--out", metavar="FILE", help="also write the results as JSON")
 
 
 def register_events(group: Commands) -> None:

@@ -26,13 +26,20 @@ _HIDDEN_VERBS = frozenset({"append", "rejected", "all_rejected", "substrate", "s
 _FILE_VERBS = frozenset({"recall", "get", "history", "list", "stats", "diff"})
 _TIMES = frozenset({"ts", "occurred_at", "expires_at", "since", "until", "as_of", "known_at", "at"})
 # Fields that may also be given without their option's name, in this order.
-_BARE = {"remember": ["content"], "revise": ["memory_id", "content"], "remember_many": ["memories"]}
-_BARE_ANYWHERE = ("query", "memory_id")
+_BARE = {
+    "remember": ["content"],
+    "revise": ["memory_id", "content"],
+    "remember_many": ["memories"],
+    "identity": ["content"],
+    "trust": ["source", "trust"],
+    "decide": ["rule_id", "status"],
+}
+_BARE_ANYWHERE = ("query", "prompt", "entity", "memory_id")
 
 
 def register(commands: Commands) -> None:
     for name, verb in VERBS.items():
-        if name in _HIDDEN_VERBS:
+        if name in _HIDDEN_VERBS or verb.access == "internal":
             continue
         aliases = (name,) if "_" in name else ()
         parser = add_command(
@@ -129,6 +136,8 @@ def _option(name: str, shape: inspect.Type) -> dict[str, Any]:
             return {"help": f"{description} (a,b)", "action": "extend", "type": _names}
         case inspect.ListType() | inspect.DictType():
             return {"help": f"{description} (JSON, @FILE or -)", "type": _json, "metavar": "JSON"}
+        case inspect.LiteralType():
+            return {"help": description, "choices": shape.values, "type": str.lower}
         case inspect.IntType():
             read = int
         case inspect.FloatType():

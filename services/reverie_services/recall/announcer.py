@@ -13,7 +13,7 @@ import structlog
 
 from reverie import t3
 from reverie.embedding.embedder import Embedder
-from reverie.embedding.vectors import Vector
+from reverie.embedding.space import Vector
 from reverie.errors import ReverieError, Unavailable
 from reverie.hrm.medium import Hrm
 from reverie.hrm.rows import ERASED, NOT_A_VERSION
@@ -138,7 +138,9 @@ class Announcer:
             for row in rows
             if not flags.values[row] & ERASED
         }
-        await self._bus.store([t3.announcement(hrm, row, own) for row, own in vectors.items()])
+        await self._bus.store(
+            [one for row, own in vectors.items() for one in t3.announcements(hrm, row, own)]
+        )
         for row, own in vectors.items():
             hrm.announced.values[row] = True
             if own and not hrm.share_vectors(row):

@@ -17,6 +17,8 @@ from reverie.replay.projection import SPACE_KEY, Projection
 from reverie_services.recall.announcer import Announcer
 
 _WATCH_SECONDS = 1.0
+_SHORT_BACKLOG = 32
+_MOMENT_SECONDS = 0.25
 log = structlog.get_logger()
 
 
@@ -45,6 +47,13 @@ class Live:
                 raise InvalidInput(f"after_seq is past the end of the log, {last_seq}")
             await self.announcer.reach(hrm, after_seq)
         return hrm
+
+    async def let_vectors_follow(self, hrm: Hrm) -> None:
+        """Waits a moment for a short backlog, so that a read just after a write is complete."""
+        if 0 < self.announcer.waiting(hrm.agent) <= _SHORT_BACKLOG and not self.announcer.problem:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_MOMENT_SECONDS):
+                    await self.announcer.reach(hrm, hrm.progress.seq)
 
     async def _load(self) -> Checkpoint:
         await self._stop_work()

@@ -7,18 +7,15 @@ from itertools import islice
 
 from reverie import times
 from reverie.api import paging, replies, requests
+from reverie.embedding.vectors import QueryVector
 from reverie.errors import Unavailable
 from reverie.hrm import reads
 from reverie.hrm.diff import diff
-from reverie.hrm.medium import Hrm
 from reverie.hrm.view import View
 from reverie.ids import is_agent
 from reverie.ranking.search import Search
 from reverie_services.recall.live import Live
 
-# A recall just after a write waits this long for so few vectors, rather than go by keyword.
-_COURTESY_ROWS = 32
-_COURTESY_SECONDS = 0.25
 _QUERY_SECONDS = 5
 
 
@@ -27,51 +24,50 @@ class Reads:
         self._live = live
 
     @property
-    def _max_bytes(self) -> int:
+    def max_bytes(self) -> int:
         return self._live.bus.max_payload
 
     async def view(self, agent: str, request: requests.View) -> View:
         return View(await self._live.fresh(agent, request.after_seq), request, times.now())
 
     async def recall(self, agent: str, request: requests.Recall) -> replies.Recalled:
+        search, vector = await self.search(agent, request, request)
+        return search.finish(vector, self.max_bytes)
+
+    async def search(
+        self, agent: str, view: requests.View, request: requests.Recall
+    ) -> tuple[Search, QueryVector | None]:
+        """A search that is ready to finish. The query is embedded while the scan begins."""
         embedding = self._live.embedder.query(request.query)
         try:
-            hrm = await self._live.fresh(agent, request.after_seq)
-            await self._wait_briefly_for_vectors(hrm)
-            search = Search(View(hrm, request, times.now()), request)
-            erased = hrm.progress.last_erasure
-            vector = None
+            hrm = await self._live.fresh(agent, view.after_seq)
+            await self._live.let_vectors_follow(hrm)
+            search = Search(View(hrm, view, times.now()), request)
+            erased, vector = hrm.progress.last_erasure, None
             with suppress(Unavailable, TimeoutError):  # keywords still answer
                 async with asyncio.timeout(_QUERY_SECONDS):
                     vector = await embedding
         finally:
             embedding.cancel()
         if hrm.progress.last_erasure != erased:
-            search = Search(View(hrm, request, times.now()), request)
-        return search.finish(vector, self._max_bytes)
-
-    async def _wait_briefly_for_vectors(self, hrm: Hrm) -> None:
-        announcer = self._live.announcer
-        if 0 < announcer.waiting(hrm.agent) <= _COURTESY_ROWS and not announcer.problem:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_COURTESY_SECONDS):
-                    await announcer.reach(hrm, hrm.progress.seq)
+            search = Search(View(hrm, view, times.now()), request)
+        return search, vector
 
     async def get(self, agent: str, request: requests.Get) -> replies.Found:
         return reads.get(await self.view(agent, request), request.memory_id)
 
     async def history(self, agent: str, request: requests.History) -> replies.Versions:
-        return reads.history(await self.view(agent, request), request, self._max_bytes)
+        return reads.history(await self.view(agent, request), request, self.max_bytes)
 
     async def list(self, agent: str, request: requests.List) -> replies.Listed:
-        return reads.list_memories(await self.view(agent, request), request, self._max_bytes)
+        return reads.list_memories(await self.view(agent, request), request, self.max_bytes)
 
     async def stats(self, agent: str, request: requests.View) -> replies.Stats:
         return reads.stats(await self.view(agent, request))
 
     async def diff(self, agent: str, request: requests.Diff) -> replies.Changes:
         hrm = await self._live.fresh(agent, request.after_seq)
-        return diff(hrm, request, times.now(), self._max_bytes)
+        return diff(hrm, request, times.now(), self.max_bytes)
 
     async def rejected(self, agent: str, request: requests.Page) -> replies.Rejections:
         own = await self._live.fresh(agent)
@@ -79,13 +75,13 @@ class Reads:
         after = paging.cursor_numbers(request.cursor, 1)[0] if request.cursor else 0
         merged = heapq.merge(*(reads.rejections(hrm, after) for hrm in hrms), key=lambda r: r.seq)
         found = [*islice(merged, request.limit + 1)]
-        page = paging.fitting(found[: request.limit], self._max_bytes)
+        page = paging.fitting(found[: request.limit], self.max_bytes)
         return replies.Rejections(page, str(page[-1].seq) if len(page) < len(found) else None)
 
     async def agents(self, _: str, request: requests.Page) -> replies.Agents:
         await self._live.fresh("")
         hrms, now = self._live.projection.hrms, times.now()
         names = sorted(name for name in hrms if is_agent(name) and name > (request.cursor or ""))
-        page = paging.fitting(names[: request.limit], self._max_bytes // 4)
+        page = paging.fitting(names[: request.limit], self.max_bytes // 4)
         counts = {name: reads.count(View(hrms[name], requests.View(), now)) for name in page}
         return replies.Agents(page, counts, page[-1] if len(page) < len(names) else None)

@@ -13,6 +13,7 @@ from reverie.embedding.sources import ModelSettings
 from reverie.log import streams
 from reverie.log.bus import Bus
 from reverie.ranking.search import warm_up
+from reverie_services.recall.inner_life import InnerLife
 from reverie_services.recall.live import Live
 from reverie_services.recall.reads import Reads
 from reverie_services.recall.writes import Writes
@@ -25,7 +26,8 @@ async def run(bus: Bus) -> None:
     with closing(Embedder(model)) as embedder:
         live = Live(bus, embedder)
         reads, writes = Reads(live), Writes(live)
-        async with Server(bus, "recall", partial(_status, live)) as server:
+        inner = InnerLife(live, reads, writes)
+        async with Server(bus, "recall") as server:
             await server.serve(Verbs.remember, writes.remember)
             await server.serve(Verbs.revise, writes.remember)
             await server.serve(Verbs.remember_many, writes.remember_many)
@@ -41,7 +43,17 @@ async def run(bus: Bus) -> None:
             await server.serve(Verbs.rejected, reads.rejected)
             await server.serve(Verbs.all_rejected, reads.rejected)
             await server.serve(Verbs.agents, reads.agents)
+            await server.serve(Verbs.dreams, inner.dreams)
+            await server.serve(Verbs.identity, inner.identity)
+            await server.serve(Verbs.categorize, inner.categorize)
+            await server.serve(Verbs.trust, inner.trust)
+            await server.serve(Verbs.shortlist, inner.shortlist)
+            await server.serve(Verbs.lookup, inner.lookup)
+            await server.serve(Verbs.episodes, inner.episodes)
+            await server.serve(Verbs.pairing, inner.pairing)
+            await server.serve(Verbs.due, inner.due)
             await server.refuse_unknown()
+            await server.report(partial(_status, live))
             await live.run()
 
 

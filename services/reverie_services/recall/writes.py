@@ -95,6 +95,13 @@ class Writes:
         versions = hrm.rows.flags.view() & (TOMBSTONE | ERASE | ERASED) == 0
         return await self._end(hrm, selection, events.Erase, _selected(hrm, selection, versions))
 
+    async def note(self, agent: str, event: events.Noted) -> int:
+        """The sequence of an event for the journal."""
+        (outcome,) = await self.write(agent, [event])
+        if outcome.reason:
+            raise Rejected(outcome.reason)
+        return outcome.seq
+
     async def _end(
         self, hrm: Hrm, selection: requests.Selection, kind: type[events.Ending], ids: list[str]
     ) -> replies.Ended:
@@ -117,6 +124,7 @@ class Writes:
         # The last event carries the request's own id: once that is applied, the request is done.
         batch[-1].event_id, batch[-1].batch_size = request_id, len(ids)
         outcomes = await self.write(hrm.agent, batch)
+        await self._live.let_vectors_follow(hrm)  # and so those who follow T3_MEMORY
         count = sum(outcome.reason is None for outcome in outcomes[: len(ids)])
         return replies.Ended(count, max(outcome.seq for outcome in outcomes))
 
@@ -145,10 +153,12 @@ class Writes:
         touched: set[str | None] = set()
         for index, event in enumerate(batch):
             memory_id = getattr(event, "memory_id", None)
-            if outcome := _foreseen(hrm, event, in_doubt=bool({memory_id, None} & touched)):
+            if outcome := _foreseen(
+                hrm, event, in_doubt=bool({memory_id, *_sources(event)} & touched)
+            ):
                 known[index] = outcome
             else:
-                touched.add(memory_id)
+                touched.add(memory_id or default_memory_id(agent, event.event_id or ""))
         new = [(index, event) for index, event in enumerate(batch) if index not in known]
         sequences = await live.bus.store(
             [
@@ -182,6 +192,12 @@ class Writes:
         return event.memory_id or default_memory_id(agent, event.event_id or "")
 
 
+def _sources(event: events.Event) -> list[str]:
+    if isinstance(event, events.Noted):
+        return event.sources()
+    return getattr(event, "derived_from", None) or []
+
+
 def _applied_at(hrm: Hrm, event: events.Event) -> int | None:
     seq = hrm.applied.get(key_of((event.event_id or "").encode()))
     return None if seq is None else abs(seq)
@@ -194,7 +210,7 @@ def _foreseen(hrm: Hrm, event: events.Event, *, in_doubt: bool) -> Outcome | Non
     """
     if (seq := _applied_at(hrm, event)) is not None:
         return Outcome(seq, duplicate=True)
-    if not in_doubt and not isinstance(event, events.Remember):
+    if not in_doubt:
         try:
             admit(hrm, event, max(times.now(), hrm.progress.stored_at))
         except Rejected as error:
@@ -204,6 +220,8 @@ def _foreseen(hrm: Hrm, event: events.Event, *, in_doubt: bool) -> Outcome | Non
 
 def _outcome(hrm: Hrm, event: events.Event, seq: int) -> Outcome:
     stray = hrm.strays.at_seq(seq)
+    if stray is None and _applied_at(hrm, event) is None:
+        return Outcome(seq, reason="it was derived from memories that have been erased since")
     if stray is None:
         return Outcome(seq)
     if hrm.strays.state.values[stray] == REJECTED:

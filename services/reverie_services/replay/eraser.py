@@ -8,10 +8,11 @@ import msgspec
 import numpy as np
 
 from reverie import events, t3
+from reverie.api.client import Client
 from reverie.hrm.erasure import EVERYTHING
 from reverie.hrm.medium import Hrm
 from reverie.hrm.rows import ERASE
-from reverie.log import streams, subjects, tail
+from reverie.log import state, streams, subjects, tail
 from reverie.log.bus import Bus
 from reverie.log.message import Message
 from reverie.replay import snapshots
@@ -36,13 +37,15 @@ async def erase(bus: Bus, agent: str, keep: int) -> int:
     # Recall announces in order, so after the erase itself no vector of the memory can follow.
     if not hrm.progress.erasures or not all(hrm.announced.values[row] for row in erase_rows):
         return 0
-    # Newest first: whatever a crash leaves is then a history that could have been.
-    await streams.delete_messages(bus, streams.MEMORY, sorted(doomed, reverse=True))
     if erase_rows:
         await streams.delete_messages(bus, streams.T3, await _announcements(bus, hrm, erase_rows))
+    # Newest first: whatever a crash leaves is then a history that could have been.
+    await streams.delete_messages(bus, streams.MEMORY, sorted(doomed, reverse=True))
     stored = (await snapshots.listed(bus, agent)).get(agent, [])
     clean = [own for own in stored if own.manifest.log_seq >= hrm.progress.last_erasure]
     await snapshots.prune(bus, agent, clean, thorough=True)
+    if erase_rows and await state.get(bus, state.WORLDS_HAS_RUN, bool):
+        await Client(bus, None).sync_worlds()
     await _append(bus, agent, events.Erased(completed=projection.log.seq))
     if stored and not clean:  # so that the next start is as quick as before
         await projection.advance(agent)
@@ -76,7 +79,10 @@ async def _append(bus: Bus, agent: str, record: events.Erased) -> None:
 async def _announcements(bus: Bus, hrm: Hrm, erase_rows: list[int]) -> list[int]:
     """The T3 messages, from any producer, that were written for the erased memories."""
     rows = hrm.rows
-    erased = {rows.record(row).memory_id: row for row in erase_rows}
+    records = {row: rows.record(row) for row in erase_rows}
+    erased = {
+        name: row for row, own in records.items() for name in (own.memory_id, *own.derived_from)
+    }
     found = []
 
     def collect(messages: list[Message]) -> None:

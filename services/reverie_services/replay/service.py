@@ -94,6 +94,7 @@ class Replay:
 async def run(bus: Bus) -> None:
     await streams.declare_streams(bus)
     replay = Replay(bus)
-    async with Server(bus, "replay", replay.status) as server:
+    async with Server(bus, "replay") as server:
         await server.on(subjects.erasure("*"), replay.ask_to_erase)
+        await server.report(replay.status)
         await run_together(replay.erase_when_asked(), replay.snapshot_on_schedule())

@@ -69,7 +69,8 @@ class Substrate:
 async def run(bus: Bus) -> None:
     await streams.declare_streams(bus)
     substrate = Substrate(bus)
-    async with Server(bus, "substrate", substrate.status) as server:
+    async with Server(bus, "substrate") as server:
         await server.serve(Verbs.substrate, substrate.state)
         await server.serve(Verbs.substrate_rejected, substrate.rejected)
+        await server.report(substrate.status)
         await run_together(substrate.follower.run(), substrate.report())

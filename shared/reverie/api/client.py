@@ -25,10 +25,18 @@ _RETRY_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.6, 0.8)
 class Client(Verbs):
     """One agent's memory. Each verb is a method that takes the request's fields."""
 
-    def __init__(self, bus: Bus, agent_id: str | None, timeout: float = DEFAULT_TIMEOUT) -> None:
+    def __init__(
+        self,
+        bus: Bus,
+        agent_id: str | None,
+        timeout: float = DEFAULT_TIMEOUT,
+        *,
+        retries: bool = True,
+    ) -> None:
         self.bus = bus
         self.agent_id = agent_id
         self.timeout = timeout
+        self._delays = _RETRY_DELAYS if retries else ()
 
     def agent(self, agent: str | None = None, *, user: str | None = None) -> "Client":
         """A client for another agent, on the same connection."""
@@ -59,7 +67,7 @@ class Client(Verbs):
         else:
             subject = subjects.api(agent_for(self.agent_id, None), verb.name)
         body = _encode(request)
-        for delay in _RETRY_DELAYS:
+        for delay in self._delays:
             try:
                 return await self._request(subject, body, verb)
             except (NoResponders, Busy):

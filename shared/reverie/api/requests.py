@@ -17,6 +17,13 @@ Limit = Annotated[int, Meta(ge=1, le=10_000, description="the most rows to retur
 Cursor = Annotated[Id | None, Meta(description="from the previous page")]
 
 
+def check_query(text: str, field: str) -> None:
+    if text.isspace():
+        raise InvalidInput(f"{field} is empty")
+    if len(text.encode()) > MAX_QUERY_BYTES:
+        raise InvalidInput(f"{field} is longer than {MAX_QUERY_BYTES // 1024} KiB")
+
+
 class Request(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     def check(self) -> None:
         """Raises `InvalidInput` for what the field types cannot express."""
@@ -40,6 +47,11 @@ class View(Filters, kw_only=True):
     include_synthetic: Annotated[bool | None, Meta(description="admit dreams and scenarios")] = None
     allow_future: Annotated[bool, Meta(description="admit what lies after the clock")] = False
     include_faded: Annotated[bool, Meta(description="recall old trivia too")] = False
+
+
+def view_of(request: View) -> dict[str, Any]:
+    """The request's view fields, to pass on in another request."""
+    return {name: getattr(request, name) for name in View.__struct_fields__}
 
 
 class Remember(events.Remember, forbid_unknown_fields=True):
@@ -103,10 +115,7 @@ class Recall(View):
     ] = None
 
     def check(self) -> None:
-        if self.query.isspace():
-            raise InvalidInput("query is empty")
-        if len(self.query.encode()) > MAX_QUERY_BYTES:
-            raise InvalidInput(f"query is longer than {MAX_QUERY_BYTES // 1024} KiB")
+        check_query(self.query, "query")
 
 
 class Get(View):
@@ -134,6 +143,6 @@ class Moment(Request):
     at: Annotated[Time | None, Meta(description="a past moment")] = None
 
 
-class Page(Request):
+class Page(Request, kw_only=True):
     limit: Limit = 1000
     cursor: Cursor = None

@@ -35,17 +35,13 @@ log = structlog.get_logger()
 class Server:
     """One service's endpoints. Replicas of a service share its requests."""
 
-    def __init__(self, bus: Bus, service: str, status: Callable[[], ServiceStatus]) -> None:
-        self._bus, self._service, self._status = bus, service, status
+    def __init__(self, bus: Bus, service: str) -> None:
+        self._bus, self._service = bus, service
         self._subscriptions: list[Subscription] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._bytes = 0
 
     async def __aenter__(self) -> Self:
-        async def status(_: Msg) -> ServiceStatus:
-            return self._status()
-
-        await self.on(subjects.status(self._service), status)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -67,6 +63,14 @@ class Server:
             return await handler(agent, request)
 
         await self.on(subjects.admin(verb.name) if admin else subjects.api("*", verb.name), answer)
+
+    async def report(self, status: Callable[[], ServiceStatus] | None = None) -> None:
+        """Answers `reverie status`. Call it last, so that a service that is ready has its verbs."""
+
+        async def answer(_: Msg) -> ServiceStatus:
+            return status() if status else ServiceStatus(self._service, ready=True)
+
+        await self.on(subjects.status(self._service), answer)
 
     async def refuse_unknown(self) -> None:
         """Answers requests that no service would, such as one to an agent id with a dot in it."""

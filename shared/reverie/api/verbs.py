@@ -6,12 +6,12 @@ from typing import Any, Generic, Literal, ParamSpec, Protocol, TypeVar, cast, ov
 
 from msgspec import Struct
 
-from reverie.api import replies, requests
+from reverie.api import replies, requests, simulation, worlds
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=Struct)
 
-Access = Literal["read", "write", "erase"]
+Access = Literal["read", "write", "erase", "internal"]
 
 
 class _Awaiting(Protocol):
@@ -73,6 +73,42 @@ class Verbs:
     stats = Verb(requests.View, replies.Stats, "Count memories, and hash them into a digest")
     diff = Verb(requests.Diff, replies.Changes, "Show what changed between two times")
     rejected = Verb(requests.Page, replies.Rejections, "List the agent's skipped events")
+
+    wander = Verb(
+        simulation.Wander,
+        simulation.Wandered,
+        "Drift to related but remote memories",
+        "write",
+        "wander",
+    )
+    dream = Verb(
+        simulation.Dream, simulation.Dreamt, "Strengthen memories, or blend them", "write", "dream"
+    )
+    dreams = Verb(simulation.Dreams, simulation.DreamJournal, "Read the dream journal")
+    express = Verb(
+        simulation.Express, simulation.Pack, "Write memories out for a prompt", service="express"
+    )
+    identity = Verb(simulation.Identity, simulation.Self, "Say or read who the agent is", "write")
+    imagine = Verb(
+        simulation.Imagine, simulation.Scenario, "Recombine two episodes", "write", "imagination"
+    )
+    categorize = Verb(simulation.Categorize, simulation.Category, "Say what an entity is, and why")
+    trust = Verb(simulation.Trust, simulation.Noted, "Set how far a source is believed", "write")
+    rules = Verb(worlds.Rules, worlds.RuleList, "List rules and candidates", service="worlds")
+    observations = Verb(
+        worlds.Observations, worlds.ObservationList, "List the observation pool", service="worlds"
+    )
+    decide = Verb(worlds.Decide, worlds.Decided, "Approve or dismiss a rule", "write", "worlds")
+
+    # What services ask of each other.
+    shortlist = Verb(simulation.Shortlist, simulation.Gathered, "Gather seeds", "internal")
+    lookup = Verb(simulation.Lookup, simulation.LookedUp, "Read memories by id", "internal")
+    episodes = Verb(simulation.Episodes, simulation.Recent, "Read recent episodes", "internal")
+    pairing = Verb(simulation.Pairing, simulation.Counted, "Count an imagined pair", "internal")
+    due = AdminVerb(simulation.Due, simulation.Idle, "List idle agents with news", "internal")
+    sync_worlds = AdminVerb(
+        requests.Request, worlds.Synced, "Have Worlds drop what is erased", "internal", "worlds"
+    )
 
     agents = AdminVerb(requests.Page, replies.Agents, "List the agents")
     all_rejected = AdminVerb(requests.Page, replies.Rejections, "List every skipped event")

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from reverie.embedding import chunks
 from reverie.embedding.models import Model
-from reverie.embedding.vectors import QueryVector, Vector, quantise
+from reverie.embedding.space import Vector
+from reverie.embedding.vectors import QueryVector, quantise
 
 _THREADS = min(8, os.cpu_count() or 1)
 

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reverie.embedding.sources import ModelSettings, locate
-from reverie.embedding.vectors import DEFAULT_SPACE, QueryVector, Space
+from reverie.embedding.space import DEFAULT_SPACE, Space
+from reverie.embedding.vectors import QueryVector
 from reverie.errors import Unavailable
 
 _MAX_TOKENS = 512

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from reverie.embedding.vectors import DEFAULT_SPACE
+from reverie.embedding.space import DEFAULT_SPACE
 from reverie.errors import Unavailable
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")

@@ -1,26 +1,10 @@
-"""Vectors as Reverie stores and publishes them: int8 codes and a scale."""
+"""Between float vectors and the int8 codes that Reverie stores and publishes."""
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
-
-class Space(Struct, frozen=True):
-    """Where vectors live. Vectors of two spaces are never compared."""
-
-    model: str
-    revision: str
-    dimensions: int
-
-
-DEFAULT_SPACE = Space("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9", 384)
-
-
-class Vector(Struct, gc=False):
-    """`int8` times `scale` has length 1. In JSON, `int8` is base64."""
-
-    int8: bytes
-    scale: float
+from reverie.embedding.space import Vector
 
 
 class QueryVector(Struct):

@@ -56,7 +56,7 @@ def diff(hrm: Hrm, request: requests.Diff, now: int, max_bytes: int) -> replies.
 
 def _version_by_origin(view: View) -> Array:
     """For each memory, at the index of its first row: its version in the view, or `NO_ROW`."""
-    shown = view.current if view.admits_synthetic else view.current & ~view.synthetic
+    shown = view.current & ~(view.orphaned if view.admits_synthetic else view.synthetic)
     rows = np.flatnonzero(view.filtered(shown))
     versions = np.full(view.size, NO_ROW)
     versions[view.hrm.rows.origin.view()[rows]] = rows

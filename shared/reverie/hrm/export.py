@@ -1,12 +1,16 @@
 """An HRM as the events that would make it again, with effective times and resolved ids."""
 
+import heapq
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 import numpy as np
 from msgspec import structs
 
 from reverie.embedding.vectors import dequantise
+from reverie.events import kind_of
+from reverie.hrm.journal import GONE, Journal
 from reverie.hrm.medium import Hrm
 from reverie.hrm.rows import DATED, ERASE, ERASED, FORGET, GIVEN_VECTOR, REVISE, Entry, Record
 from reverie.times import NEVER, format_time
@@ -14,6 +18,18 @@ from reverie.times import NEVER, format_time
 
 def accepted_events(hrm: Hrm, *, with_vectors: bool = False) -> Iterator[dict[str, Any]]:
     """In log order, each with its `kind`. A vector that the caller gave is always included."""
+    merged = heapq.merge(_of_rows(hrm, with_vectors), _of_journal(hrm.journal))
+    return (event for _, event in merged)
+
+
+def _of_journal(entries: Journal) -> Iterator[tuple[int, dict[str, Any]]]:
+    for index in np.flatnonzero(entries.kind.view() != GONE).tolist():
+        event = entries.event(index)
+        event.ts = format_time(entries.ts.values[index])
+        yield entries.seq.values[index], {"kind": kind_of(event)} | msgspec.to_builtins(event)
+
+
+def _of_rows(hrm: Hrm, with_vectors: bool) -> Iterator[tuple[int, dict[str, Any]]]:
     for row in np.flatnonzero(hrm.rows.flags.view() & (ERASE | ERASED) == 0).tolist():
         entry = hrm.rows.entry(row)
         kind = (
@@ -26,7 +42,7 @@ def accepted_events(hrm: Hrm, *, with_vectors: bool = False) -> Iterator[dict[st
             "ts": format_time(entry.ts),
         }
         if kind == "forget":
-            yield event
+            yield entry.seq, event
             continue
         if kind == "revise":
             before = _fields(hrm.rows.entry(hrm.rows.previous.values[row]))
@@ -42,7 +58,7 @@ def accepted_events(hrm: Hrm, *, with_vectors: bool = False) -> Iterator[dict[st
         if len(vectors) == 1:
             changed["embedding"] = dequantise(vectors[0]).astype(float).round(6).tolist()
             changed["embedding_model"] = hrm.space.model
-        yield event | changed
+        yield entry.seq, event | changed
 
 
 def _fields(entry: Entry) -> dict[str, Any]:

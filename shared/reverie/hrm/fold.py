@@ -7,7 +7,8 @@ from msgspec import structs
 
 from reverie import events
 from reverie.decoding import decode
-from reverie.embedding.vectors import Vector, quantise
+from reverie.embedding.space import Vector
+from reverie.embedding.vectors import quantise
 from reverie.errors import InvalidInput, Rejected
 from reverie.hrm import erasure
 from reverie.hrm.medium import Hrm
@@ -18,6 +19,10 @@ from reverie.log.message import Message
 # Raise this whenever the same log would fold to other columns: a new kind of event, a new field,
 # other keywords. Snapshots of another version are then ignored, and the log is folded again.
 FOLD_VERSION = 1
+
+
+class Voided(Rejected):
+    """An event was derived from a memory that has been erased since, and may quote it."""
 
 
 def fold(hrm: Hrm, kind: str, message: Message) -> None:
@@ -42,6 +47,9 @@ def fold(hrm: Hrm, kind: str, message: Message) -> None:
             return
         _apply(hrm, event, event_id, message.seq)
         hrm.applied.put(key, message.seq)
+    except Voided:
+        erasure.doom_copy(hrm, message.seq)
+        return
     except (InvalidInput, Rejected) as error:
         hrm.strays.add(message, stored_at, kind, str(error))
     progress.seq = message.seq
@@ -59,7 +67,8 @@ def parse(kind: str, data: bytes) -> events.Event:
 def admit(hrm: Hrm, event: events.Event, stored_at: int) -> tuple[int, int]:
     """The row that the event follows, and its effective time; or `Rejected`."""
     rows = hrm.rows
-    memory_id = getattr(event, "memory_id", None)
+    _check_sources(hrm, event)
+    memory_id = None if isinstance(event, events.Noted) else getattr(event, "memory_id", None)
     previous = NO_ROW if memory_id is None else rows.last_of(memory_id)
     stated = events.moment_of(event.ts, "ts")
     ts = stored_at if stated is None else min(stated, stored_at)
@@ -75,6 +84,22 @@ def admit(hrm: Hrm, event: events.Event, stored_at: int) -> tuple[int, int]:
     return previous, ts
 
 
+def _check_sources(hrm: Hrm, event: events.Event) -> None:
+    if isinstance(event, events.Noted):
+        sources = event.sources()
+    elif isinstance(event, events.Remember) and (event.simulated or event.dreamed):
+        sources = event.derived_from or []
+    else:
+        return
+    overtaken = event.basis_seq is not None and event.basis_seq < hrm.progress.last_erasure
+    if overtaken or any(map(hrm.rows.was_erased, sources)):
+        raise Voided("it was derived from memories that have been erased since")
+    if isinstance(event, events.Link | events.Strengthen) and NO_ROW in map(
+        hrm.rows.last_of, sources
+    ):
+        raise Rejected("there is no memory with this memory_id")
+
+
 def _apply(hrm: Hrm, event: events.Event, event_id: str, seq: int) -> None:
     stored_at = hrm.progress.stored_at
     if isinstance(event, events.Remember) and event.memory_id is None:
@@ -83,7 +108,7 @@ def _apply(hrm: Hrm, event: events.Event, event_id: str, seq: int) -> None:
     match event:
         case events.Remember(memory_id=str(memory_id)):
             entry = Entry(event_id, seq, stored_at, ts, Record(memory_id), 0, event.content, ts)
-            hrm.add(entry, previous, _merge(hrm, entry, event))
+            _add_version(hrm, entry, previous, event)
         case events.Revise():
             entry = structs.replace(
                 hrm.rows.entry(previous), event_id=event_id, seq=seq, stored_at=stored_at, ts=ts
@@ -91,11 +116,23 @@ def _apply(hrm: Hrm, event: events.Event, event_id: str, seq: int) -> None:
             entry.flags |= REVISE
             if event.content not in (None, entry.content):
                 _replace_content(entry, event.content or "")
-            hrm.add(entry, previous, _merge(hrm, entry, event))
+            _add_version(hrm, entry, previous, event)
         case events.Forget():
             hrm.add(Entry(event_id, seq, stored_at, ts, Record(event.memory_id), FORGET), previous)
+        case events.Noted():
+            event.event_id, event.ts, event.agent_id, event.basis_seq = event_id, None, None, None
+            hrm.journal.add(event, seq, stored_at, ts, hrm.rows)
+        case events.Rested():
+            hrm.progress.rested[event.job] = event.through
         case _:
             erasure.apply(hrm, event, event_id, seq)
+
+
+def _add_version(hrm: Hrm, entry: Entry, previous: int, event: events.Attributes) -> None:
+    hrm.add(entry, previous, _merge(hrm, entry, event))
+    record = entry.record
+    if not (record.simulated or record.dreamed or record.source == events.SELF_IMAGINATION):
+        hrm.progress.last_fact_seq, hrm.progress.last_fact_at = entry.seq, entry.stored_at
 
 
 def _replace_content(entry: Entry, content: str) -> None:

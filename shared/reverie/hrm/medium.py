@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from reverie.embedding.vectors import Space, Vector
+from reverie.embedding.space import Space, Vector
+from reverie.hrm import journal
 from reverie.hrm.columns import Array, Column, KeyIndex, Table
+from reverie.hrm.journal import Journal
 from reverie.hrm.passages import Passages
 from reverie.hrm.postings import Postings
-from reverie.hrm.rows import ERASED, NO_ROW, TOMBSTONE, Entry, Rows
+from reverie.hrm.references import References
+from reverie.hrm.rows import ERASED, NO_ROW, SYNTHETIC, TOMBSTONE, Entry, Rows
 from reverie.hrm.strays import GONE, Strays
 
 _INDEX_BATCH = 1024
@@ -24,6 +27,9 @@ class Progress(Struct):
     # For each event that started an unfinished erasure, the messages still to be deleted: their
     # sequences, each with the hash of its event id, or "" if that id was never applied.
     erasures: dict[int, dict[int, str]] = {}
+    last_fact_seq: int = 0
+    last_fact_at: int = 0  # when it was stored
+    rested: dict[str, int] = {}  # for each background job, the `last_fact_seq` that it has seen
 
 
 class Hrm(Table):
@@ -35,6 +41,8 @@ class Hrm(Table):
         self.passages = Passages(space.dimensions)
         self.postings = Postings()
         self.strays = Strays()
+        self.journal = Journal()
+        self.lineage = References()  # of synthetic rows
         self.applied = KeyIndex()  # event id to sequence, negated once the event is erased
         self.announced = Column("B")  # for each row: whether T3_MEMORY has it
         self.caches: dict[str, Any] = {}  # what readers derive from the rows, never saved
@@ -43,6 +51,8 @@ class Hrm(Table):
         row = self.rows.add(entry, previous)
         self.passages.add_row()
         self.announced.append(False)
+        if entry.record.derived_from and self.rows.flags.values[row] & SYNTHETIC:
+            self.lineage.add(row, entry.record.derived_from, self.rows)
         twin = self.rows.twin.values[row]
         if vectors and (twin == NO_ROW or self.passages.vectors(twin) != vectors):
             self.passages.attach(row, vectors)
@@ -66,15 +76,16 @@ class Hrm(Table):
     def holds_erased(self) -> bool:
         """Whether erased text, which no read can see, is still in the columns."""
         erased_rows = (self.rows.flags.view() & ERASED).any()
-        return bool(erased_rows or (self.strays.state.view() == GONE).any())
+        erased_entries = (self.journal.kind.view() == journal.GONE).any()
+        return bool(erased_rows or erased_entries or (self.strays.state.view() == GONE).any())
 
-    def rebuilt(self, rows: Array | None = None, strays: Array | None = None) -> "Hrm":
-        """A new HRM of the chosen rows and strays, or of all, with no trace of erased ones."""
+    def rebuilt(
+        self, rows: Array | bool = True, strays: Array | bool = True, entries: Array | bool = True
+    ) -> "Hrm":
+        """A new HRM of the masked rows, strays and entries, with no trace of erased ones."""
         copy = Hrm(self.agent, self.space)
         copy.progress, copy.applied = self.progress, self.applied
-        kept = self.rows.flags.view() & ERASED == 0
-        if rows is not None:
-            kept &= rows
+        kept = (self.rows.flags.view() & ERASED == 0) & rows
         renumbered = np.cumsum(kept) - 1
         for row in np.flatnonzero(kept).tolist():
             previous = self.rows.previous.values[row]
@@ -83,6 +94,11 @@ class Hrm(Table):
             )
             copy.add(self.rows.entry(row), previous, self.passages.vectors(row))
         copy.announced.replace_from(0, self.announced.view()[kept])
-        everything = np.ones(len(self.strays), bool)
-        copy.strays.copy_from(self.strays, everything if strays is None else strays)
+        copy.strays.copy_from(self.strays, strays)
+        old = self.journal
+        for index in np.flatnonzero((old.kind.view() != journal.GONE) & entries).tolist():
+            seq, stored_at, ts = (
+                column.values[index] for column in (old.seq, old.stored_at, old.ts)
+            )
+            copy.journal.add(old.event(index), seq, stored_at, ts, copy.rows)
         return copy

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from reverie.embedding.vectors import Vector
+from reverie.embedding.space import Vector
 from reverie.hrm.columns import Array, Column, Table
 
 _SIGN_BATCH = 16_384
@@ -46,11 +46,11 @@ class Passages(Table):
     def share(self, row: int, twin: int) -> None:
         self._link(row, self._slots(twin))
 
-    def vectors(self, row: int) -> list[Vector]:
+    def vectors(self, row: int, most: int | None = None) -> list[Vector]:
         size, codes = self.dimensions, self.codes.values
         return [
             Vector(codes[slot * size : (slot + 1) * size].tobytes(), self.scale.values[slot])
-            for slot in self._slots(row)
+            for slot in self._slots(row)[:most]
         ]
 
     def code_matrix(self) -> Array:

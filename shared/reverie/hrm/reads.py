@@ -47,8 +47,7 @@ def memories_at(rows: Rows, chosen: Iterable[int]) -> Iterator[replies.Memory]:
 
 
 def get(view: View, memory_id: str) -> replies.Found:
-    chain = view.hrm.rows.chain(memory_id)
-    row = next((row for row in chain if row < view.size and view.happened[row]), None)
+    row = view.row_of(memory_id)
     if row is None:
         why = "does not exist in this view"
     elif view.admitted[row]:
@@ -59,6 +58,8 @@ def get(view: View, memory_id: str) -> replies.Found:
         why = "has expired; history and as_of show its past"
     elif view.synthetic[row] and not view.admits_synthetic:
         why = "is not a fact; ask with include_synthetic"
+    elif view.orphaned[row]:
+        why = "was derived from a memory that has ended"
     elif not view.synthetic[row] and not view.facts[row]:
         why = "lies in the future; ask with allow_future"
     else:
@@ -71,6 +72,8 @@ def history(view: View, request: requests.History, max_bytes: int) -> replies.Ve
     shown = view.filtered(view.happened & ~view.flagged(NOT_A_VERSION))
     if not view.admits_synthetic:
         shown = shown & ~view.synthetic
+    elif (row := view.row_of(request.memory_id)) is not None and view.orphaned[row]:
+        shown = np.zeros_like(shown)
     after = paging.cursor_numbers(request.cursor, 1)[0] if request.cursor else 0
     chain = [
         row
@@ -133,7 +136,7 @@ def stats(view: View) -> replies.Stats:
     present = view.filtered(view.current)
     return replies.Stats(
         count=count(view),
-        synthetic=int(np.count_nonzero(present & view.unexpired & view.synthetic)),
+        synthetic=int(np.count_nonzero(present & view.imagined)),
         pending=view.pending(present),
         rejected=int(np.count_nonzero(view.strays & (hrm.strays.state.view() == REJECTED))),
         erasing=len(hrm.progress.erasures),

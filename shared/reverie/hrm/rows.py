@@ -40,6 +40,7 @@ TAGGED = 1 << 8
 HAS_METADATA = 1 << 9
 ASKS = 1 << 10
 BY_ASSISTANT = 1 << 11
+MAY_CLASSIFY = 1 << 12  # it may name an entity in its metadata, or say what something is
 
 TOMBSTONE = FORGET | ERASE
 NOT_A_VERSION = TOMBSTONE | ERASED
@@ -183,6 +184,10 @@ class Rows(Table):
         row = self.by_memory.get(key_of(memory_id.encode()))
         return NO_ROW if row is None or self.flags.values[row] & (ERASE | ERASED) else row
 
+    def was_erased(self, memory_id: str) -> bool:
+        row = self.by_memory.get(key_of(memory_id.encode()))
+        return row is not None and bool(self.flags.values[row] & (ERASE | ERASED))
+
     def chain(self, memory_id: str) -> Iterator[int]:
         """The memory's rows, newest first."""
         row = self.last_of(memory_id)
@@ -197,6 +202,10 @@ class Rows(Table):
         return row if row < len(sequences) and sequences[row] == seq else NO_ROW
 
 
+def _names_entity(metadata: dict[str, Any]) -> bool:
+    return "entity" in metadata or "category" in metadata
+
+
 def _described(entry: Entry) -> int:
     record = entry.record
     return (
@@ -205,5 +214,6 @@ def _described(entry: Entry) -> int:
         | (TAGGED if record.tags else 0)
         | (HAS_METADATA if record.metadata else 0)
         | (ASKS if entry.content.rstrip().endswith(_QUESTION_MARKS) else 0)
+        | (MAY_CLASSIFY if " is a" in entry.content or _names_entity(record.metadata) else 0)
         | (BY_ASSISTANT if record.source and record.source.lower() in ASSISTANT_NAMES else 0)
     )

@@ -49,7 +49,7 @@ class Strays(Table):
         note = msgspec.json.encode((kind[:64], reason)) if reason else b""
         self._append(message.seq, stored_at, note, sorted(marks))
 
-    def copy_from(self, other: "Strays", chosen: Array) -> None:
+    def copy_from(self, other: "Strays", chosen: Array | bool) -> None:
         """Takes over the other's chosen strays, apart from erased ones."""
         owners = other.marked.view()
         for index in np.flatnonzero(chosen & (other.state.view() != GONE)).tolist():

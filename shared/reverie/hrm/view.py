@@ -2,17 +2,18 @@
 
 from bisect import bisect_right
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from reverie import spacetime
+from reverie import events, spacetime
 from reverie.api import requests
 from reverie.api.replies import Viewpoint
 from reverie.events import moment_of
 from reverie.hrm import filters
 from reverie.hrm.columns import Array
 from reverie.hrm.medium import Hrm
-from reverie.hrm.rows import FADES, NOT_A_VERSION, SYNTHETIC
+from reverie.hrm.rows import FADES, NOT_A_VERSION, OPEN, SYNTHETIC
 from reverie.times import to_datetime
 
 
@@ -74,6 +75,28 @@ class View:
     def synthetic(self) -> Array:
         return self.flagged(SYNTHETIC)
 
+    @cached_property
+    def imagined(self) -> Array:
+        """Synthetic memories that have not ended, and none of whose sources has."""
+        mask: Array = self.unexpired & self.synthetic
+        lineage = self.hrm.lineage
+        if not len(lineage) or not mask.any():
+            return mask
+        owners, sources = lineage.owner.view(), lineage.origin.view()
+        known = (owners < self.size) & (sources >= 0)
+        owners, sources = owners[known], sources[known]
+        origin = self.hrm.rows.origin.view()[: self.size]
+        ended = self.happened.copy()  # at each memory's first row
+        ended[origin[self.unexpired]] = False
+        while len(orphans := owners[ended[sources] & mask[owners]]):
+            mask[orphans], ended[origin[orphans]] = False, True
+        return mask
+
+    @cached_property
+    def orphaned(self) -> Array:
+        mask: Array = self.unexpired & self.synthetic & ~self.imagined
+        return mask
+
     @property
     def admits_synthetic(self) -> bool:
         wish = self.request.include_synthetic
@@ -90,9 +113,7 @@ class View:
     @cached_property
     def admitted(self) -> Array:
         """What the read may return."""
-        gated = (
-            self.facts | self.unexpired & self.synthetic if self.admits_synthetic else self.facts
-        )
+        gated = self.facts | self.imagined if self.admits_synthetic else self.facts
         return self.filtered(gated)
 
     @cached_property
@@ -116,9 +137,45 @@ class View:
             mask &= self.hrm.strays.stored_at.view() <= self.as_of
         return mask
 
+    @cached_property
+    def entries(self) -> Array:
+        """Journal entries within the cut."""
+        mask: Array = self.hrm.journal.seq.view() <= self.seq
+        if self.as_of is not None:
+            mask &= self.hrm.journal.ts.view() <= self.as_of
+        return mask
+
+    def strength(self, rows: Array) -> Array | float:
+        journal = self.hrm.journal
+        if not len(journal):
+            return 1.0
+        origins, gains = self._gains
+        wanted = self.hrm.rows.origin.view()[rows]
+        places = np.searchsorted(origins, wanted)
+        strength: Array = 1 + gains[places] * (origins[places] == wanted)
+        return np.minimum(strength, spacetime.MAX_STRENGTH)
+
+    @cached_property
+    def _gains(self) -> tuple[Array, Array]:
+        """The first rows of strengthened memories, sorted, with each one's summed gain."""
+        journal = self.hrm.journal
+        entries = journal.of_kind(events.Strengthen, self.entries)
+        key = entries.tobytes().rstrip(b"\0")
+        if self.hrm.caches.get("gains", (None,))[0] != key:
+            owners, origins = journal.citations(entries)
+            distinct, groups = np.unique(np.append(origins, OPEN), return_inverse=True)
+            gains = np.bincount(groups, np.append(journal.gain.view()[owners], 0))
+            self.hrm.caches["gains"] = key, (distinct, gains)
+        return cast(tuple[Array, Array], self.hrm.caches["gains"][1])
+
     def mass(self, rows: Array) -> Array:
-        table = self.hrm.rows
-        return spacetime.mass(table.importance.view()[rows], table.arousal.view()[rows])
+        importance, arousal = self.hrm.rows.importance.view(), self.hrm.rows.arousal.view()
+        return spacetime.mass(importance[rows], arousal[rows], self.strength(rows))
+
+    def row_of(self, memory_id: str) -> int | None:
+        """The memory's last row within the cut."""
+        chain = self.hrm.rows.chain(memory_id)
+        return next((row for row in chain if row < self.size and self.happened[row]), None)
 
     def pending(self, mask: Array) -> int:
         """How many of these rows have no vectors yet."""
@@ -127,7 +184,7 @@ class View:
 
 def _last_seq_by(hrm: Hrm, moment: int) -> int:
     last = 0
-    for table in (hrm.rows, hrm.strays):
+    for table in (hrm.rows, hrm.strays, hrm.journal):
         if stored := bisect_right(table.stored_at.values, moment):
             last = max(last, table.seq.values[stored - 1])
     return last

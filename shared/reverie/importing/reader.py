@@ -20,7 +20,7 @@ from reverie.importing.formats import read_rows
 from reverie.importing.rows import BadRow, field_named
 
 _MAX_IGNORED_NAMES = 20
-_TIMES = frozenset({"ts", "occurred_at", "expires_at"})
+_TIMES = frozenset({"ts", "occurred_at", "expires_at", "clock"})
 _canonical = msgspec.json.Encoder(order="sorted").encode
 
 _Spelling = Callable[[object, str], object]

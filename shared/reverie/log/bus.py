@@ -125,7 +125,8 @@ class Bus:
     @contextmanager
     def _translated(self, responder: str) -> Iterator[None]:
         try:
-            yield
+            with cancellable():
+                yield
         except nats.errors.NoRespondersError:
             raise NoResponders(f"{responder} is not running. Start it with `reverie up`") from None
         except nats.errors.MaxPayloadError:
@@ -136,6 +137,16 @@ class Bus:
             raise TimedOut(f"{responder} did not answer in time") from None
         except (nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError):
             raise NoResponders("the connection to NATS is down") from None
+
+
+@contextmanager
+def cancellable() -> Iterator[None]:
+    """nats-py, and Python 3.11's `wait_for`, can swallow a cancellation. This raises it again."""
+    task = asyncio.current_task()
+    before = task.cancelling() if task else 0
+    yield
+    if task and task.cancelling() > before:
+        raise asyncio.CancelledError
 
 
 def _acknowledged(reply: Msg) -> int:

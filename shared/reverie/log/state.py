@@ -9,6 +9,9 @@ from reverie.log.bus import NO_STREAM, Bus, JetStreamError, NoResponders
 
 T = TypeVar("T")
 
+# Once it has, an erasure is not complete until Worlds has dropped its copy of the text.
+WORLDS_HAS_RUN = "worlds"
+
 
 async def put(bus: Bus, key: str, value: object) -> None:
     message = [(subjects.state(key), msgspec.json.encode(value))]

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from reverie import settings
 from reverie.errors import Unavailable
 from reverie.log import subjects
 from reverie.log.bus import NO_MESSAGE, NO_STREAM, Bus, JetStreamError
@@ -27,7 +28,7 @@ SUBJECTS = {
     SUBSTRATE: subjects.substrate_event("*"),
     SNAPSHOTS: subjects.snapshot_part("*"),
     T3: subjects.t3("*", "*"),
-    WORLDS: "platform.worlds.*.*",
+    WORLDS: subjects.worlds("*", "*"),
     STATE: subjects.state(">"),
 }
 
@@ -42,8 +43,15 @@ class StreamState(Struct, frozen=True):
     last_time: str
 
 
+def replicas() -> int:
+    return settings.whole("REVERIE_REPLICAS", 1, least=1)
+
+
 async def declare_streams(bus: Bus, names: Iterable[str] = SUBJECTS) -> list[str]:
     """The names of the streams that were missing and now exist."""
+    server = bus.nats.connected_server_version
+    if replicas() > 1 and (server.major, server.minor) < (2, 10):
+        raise Unavailable("REVERIE_REPLICAS above 1 needs nats-server 2.10 or later")
     created = []
     for name in names:
         try:
@@ -57,7 +65,7 @@ async def declare_streams(bus: Bus, names: Iterable[str] = SUBJECTS) -> list[str
                 "storage": "file",
                 "retention": "limits",
                 "discard": "new",  # a full disk refuses writes, and never drops old ones
-                "num_replicas": 1,
+                "num_replicas": replicas(),
                 "max_msgs_per_subject": 1 if name == STATE else -1,
             }
             await bus.jetstream(f"STREAM.CREATE.{name}", config)

@@ -25,6 +25,10 @@ def t3(kind: str, workspace: str) -> str:
     return f"platform.t3_memory.{kind}.{workspace}"
 
 
+def worlds(kind: str, workspace: str) -> str:
+    return f"platform.worlds.{kind}.{workspace}"
+
+
 def workspace_of(subject: str) -> str:
     return subject.rpartition(".")[2]
 

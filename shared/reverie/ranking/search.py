@@ -4,7 +4,8 @@ import numpy as np
 
 from reverie import spacetime
 from reverie.api import paging, replies, requests
-from reverie.embedding.vectors import QueryVector, Space, Vector
+from reverie.embedding.space import Space, Vector
+from reverie.embedding.vectors import QueryVector
 from reverie.hrm.columns import Array
 from reverie.hrm.medium import Hrm
 from reverie.hrm.reads import memory_at
@@ -86,7 +87,12 @@ class Search:
         shortlist = self._with_neighbours(self._cut(pool[eligible], rough[eligible]))
         if floor is not None:
             shortlist = shortlist[scan.closeness(shortlist)[1] >= floor]
-        return Ranking(self, shortlist, *signals.in_context(scan, shortlist, pool, own["meaning"]))
+        self._pool = pool, own["meaning"]
+        return self.rerank(shortlist)
+
+    def rerank(self, rows: Array) -> Ranking:
+        """After `rank`, scores any rows in their context."""
+        return Ranking(self, rows, *signals.in_context(self.scan, rows, *self._pool))
 
     def best(self, ranking: Ranking, count: int) -> list[int]:
         """Indexes into the ranking, by score, then newer `occurred_at`, then id."""

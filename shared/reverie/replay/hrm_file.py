@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from reverie.embedding.vectors import Space
+from reverie.embedding.space import Space
 from reverie.errors import Damaged
 from reverie.events import MAX_DIMENSIONS
 from reverie.hrm.columns import Array, Blobs, Column, KeyIndex, Table
@@ -92,6 +92,7 @@ def _sound(hrm: Hrm) -> bool:
         (passages.codes, slots * passages.dimensions),
         (postings.term_end, len(postings.term)),
         (postings.count, len(postings.row)),
+        *((own.origin, len(own)) for own in (hrm.lineage, hrm.journal.cites)),
     ]
     if any(len(column) != length for column, length in lengths):
         return False
@@ -104,6 +105,9 @@ def _sound(hrm: Hrm) -> bool:
         and _within(following[following != OPEN], 0, size)
         and _within(rows.text.view(), 0, len(rows.texts.ends))
         and _within(rows.by_memory.value.view(), 0, size)
+        and _within(hrm.lineage.owner.view(), 0, size)
+        and _within(hrm.lineage.origin.view(), NO_ROW, size)
+        and _within(hrm.journal.cites.owner.view(), 0, len(hrm.journal))
         and _within(rows.arousal.view(), 0, 1.01)
         and _within(passages.first.view(), 0, len(passages.row) + 1 - _wide(passages.count))
         and _within(passages.row.view(), 0, size)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 import structlog
 
 from reverie import t3
-from reverie.embedding.vectors import DEFAULT_SPACE, Space
+from reverie.embedding.space import DEFAULT_SPACE, Space
 from reverie.errors import Damaged
 from reverie.hrm.fold import FOLD_VERSION, fold
 from reverie.hrm.medium import Hrm

@@ -16,7 +16,7 @@ from msgspec import Meta, Struct
 
 from reverie import times
 from reverie.decoding import decode
-from reverie.embedding.vectors import Space
+from reverie.embedding.space import Space
 from reverie.errors import Damaged, InvalidInput
 from reverie.log import integrity, streams, subjects, tail
 from reverie.log.bus import Bus

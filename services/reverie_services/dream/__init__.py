@@ -1,0 +1,1 @@
+"""Dream: strengthens recent memories (NREM), or blends old ones into scenes (REM)."""

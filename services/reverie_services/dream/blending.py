@@ -1,0 +1,77 @@
+"""REM: scenes made of real sentences, from memories that a rollout brings together."""
+
+import numpy as np
+
+from reverie import events
+from reverie.api.simulation import ShortRow, Step
+from reverie.embedding.models import Model
+from reverie.embedding.vectors import dequantise, unit
+from reverie.hrm.columns import Array
+from reverie.simulation import landscape, scenes
+from reverie.simulation.landscape import Landscape
+from reverie.simulation.pathway import Pathway
+
+ATTEMPTS = 5
+MOST_KEPT = 2
+
+Blend = tuple[events.SceneRecord, list[ShortRow]]
+
+
+def blend(pathway: Pathway, model: Model) -> tuple[list[Blend], list[Step]]:
+    """Each scene with the facts that it quotes, the kept ones first; and the trace of the work."""
+    rng, soul = pathway.rng, pathway.gathered.soul
+    seeds = [row for row in pathway.mix.rows if row.vector]
+    quotable = np.array([not (row.simulated or row.dreamed) for row in seeds], bool)
+    if np.count_nonzero(quotable) < 2:
+        return [], []
+    ground = Landscape(_vectors(pathway.rows), dequantise(soul) if soul else None, rng)
+    points = ground.project(_vectors(seeds))
+    parents = np.array([rng.choice(len(seeds), 2, replace=False) for _ in range(ATTEMPTS)])
+    share = rng.uniform(0.35, 0.65, (ATTEMPTS, 1))
+    starts = share * points[parents[:, 0]] + (1 - share) * points[parents[:, 1]]
+    ends = ground.drift(starts)
+    # Ranked by the distance to where the rollout ended; each use pushes a memory back.
+    uses, blends = np.zeros(len(seeds)), list[Blend]()
+    for end in ends:
+        order = np.lexsort((np.linalg.norm(points - end, axis=1), uses))
+        pair = _of_different_times([seeds[index] for index in order if quotable[index]])
+        if pair and not any(pair == sources for _, sources in blends):
+            uses[[seeds.index(row) for row in pair]] += 1
+            blends.append((_triaged(pair, ground, model, rng), pair))
+    blends.sort(key=lambda one: (one[0].outcome != "kept", one[0].free_energy))
+    for record, _ in blends[MOST_KEPT:]:
+        record.outcome = "outranked" if record.outcome == "kept" else record.outcome
+    rollout = {
+        "step": "LANGEVIN_ROLLOUT",
+        "steps": landscape.STEPS,
+        "soul": "identity" if soul else "centroid",
+        "from": [[seeds[index].memory_id for index in pair] for pair in parents],
+        "energy": [[ground.energy(a), ground.energy(b)] for a, b in zip(starts, ends, strict=True)],
+    }
+    return blends, [rollout, {"step": "TRIAGE", "outcomes": [one.outcome for one, _ in blends]}]
+
+
+def _vectors(rows: list[ShortRow]) -> Array:
+    return np.array([dequantise(row.vector) for row in rows if row.vector])
+
+
+def _of_different_times(nearest: list[ShortRow]) -> list[ShortRow]:
+    """The nearest memory and the nearest of another time, oldest first. Another day is best."""
+    first, others = nearest[0], nearest[1:]
+    apart = [row for row in others if row.occurred_at != first.occurred_at]
+    other_days = [row for row in apart if row.occurred_at.date() != first.occurred_at.date()]
+    if not apart:
+        return []
+    return sorted([first, (other_days or apart)[0]], key=lambda row: row.occurred_at)
+
+
+def _triaged(
+    pair: list[ShortRow], ground: Landscape, model: Model, rng: np.random.Generator
+) -> events.SceneRecord:
+    quotes = [scenes.best_quotes(row)[0] for row in pair]
+    # Without the template, whose words would make every scene look alike.
+    text = " ".join(row.content[q.start : q.end] for row, q in zip(pair, quotes, strict=True))
+    sources = len({quote.memory_id for quote in quotes})
+    fault, similarity, free_energy = ground.triage(unit(model.embed([text])[0]), sources)
+    form = int(rng.integers(len(scenes.FORMS)))
+    return events.SceneRecord(quotes, form, fault or "kept", similarity, free_energy)

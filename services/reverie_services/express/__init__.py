@@ -1,0 +1,1 @@
+"""Express: turns scored memories into text for a prompt, in a tense."""

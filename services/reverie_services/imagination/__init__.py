@@ -1,0 +1,1 @@
+"""Imagination: pairs recent episodes about known entities into what-if scenarios."""

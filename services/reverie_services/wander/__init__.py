@@ -1,0 +1,1 @@
+"""Wander: drifts from a prompt, or from recent memories, to related but remote ones."""

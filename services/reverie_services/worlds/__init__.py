@@ -1,0 +1,1 @@
+"""Worlds: pools observations from T3_MEMORY, and proposes the repeated ones as rules."""

@@ -1,0 +1,204 @@
+"""The observation pool: what becomes of each T3 event, and of each promotion and decision."""
+
+import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from reverie.decoding import decode
+from reverie.embedding.space import Vector
+from reverie.embedding.vectors import quantise, unit
+from reverie.errors import InvalidInput, Unavailable
+from reverie.events import moment_of
+from reverie.hrm.columns import Array
+from reverie.ids import key_of
+from reverie.log import streams
+from reverie.log.message import Checkpoint, Message
+from reverie.times import DAY
+from reverie_services.worlds import events, store
+from reverie_services.worlds.claims import claims_in, is_small_talk
+from reverie_services.worlds.gatherings import Gatherings
+
+RETENTION = 365 * DAY
+_IN_POOL = "outcome IN ('pooled', 'evidence')"
+_KEPT_CHARACTERS = 4000
+_NEEDS_SCRUB = "scrub"
+
+
+class Pool:
+    """`embed` is called only for a text that came with no vector of `model`, when one is needed."""
+
+    def __init__(
+        self, database: sqlite3.Connection, model: str, embed: Callable[[str], Array]
+    ) -> None:
+        self.database, self._model, self._embed = database, model, embed
+        self._run = database.execute
+        self.gatherings = Gatherings(database, self._vector_of)
+
+    def observe(self, messages: list[Message]) -> None:
+        with self.database:
+            for message in messages:
+                self._observe(message)
+            self._advance(streams.T3, messages[-1])
+
+    def learn(self, messages: list[Message]) -> None:
+        """Applies promotions and decisions."""
+        with self.database:
+            for message in messages:
+                _, _, kind, workspace = message.subject.split(".")
+                with suppress(InvalidInput):
+                    if kind == "promoted":
+                        self._promoted(workspace, decode(message.data, events.Promoted))
+                    elif kind == "decided":
+                        self._decided(workspace, decode(message.data, events.Decision), message)
+            self._advance(streams.WORLDS, messages[-1])
+
+    def expire(self, now: int) -> None:
+        with self.database:
+            self._withdraw("expires_at <= ?", [now], "it expired")
+            stale = "outcome = 'pooled' AND stored_at <= ?"
+            cited = (
+                "SELECT 1 FROM claims JOIN opposed ON one = gathering "
+                "JOIN gatherings ON id = other "
+                "WHERE claims.seq = events.seq AND status IS NOT NULL"
+            )
+            self._withdraw(f"{stale} AND NOT EXISTS ({cited})", [now - RETENTION], "it grew stale")
+
+    def scrub_if_needed(self) -> None:
+        if store.position(self.database, _NEEDS_SCRUB).seq:
+            store.scrub(self.database)
+            with self.database:
+                store.advance(self.database, _NEEDS_SCRUB, Checkpoint())
+
+    def counts(self) -> dict[str, int]:
+        return dict(self._run("SELECT outcome, count(*) FROM events GROUP BY outcome"))
+
+    def _advance(self, stream: str, message: Message) -> None:
+        store.advance(self.database, stream, Checkpoint(message.seq, message.stored_ns))
+
+    def _observe(self, message: Message) -> None:
+        _, _, kind, workspace = message.subject.split(".")
+        try:
+            if kind not in ("written", "forgotten"):
+                raise InvalidInput("unknown kind; the kinds are written and forgotten")
+            event = decode(message.data, events.Written if kind == "written" else events.Forgotten)
+            if not 0 <= (event.log_seq or 0) < 2**63:
+                raise InvalidInput("log_seq is out of range")
+            if isinstance(event, events.Written):
+                self._written(workspace, message, event)
+            elif isinstance(event, events.Forgotten):
+                self._forgotten(workspace, message, event)
+        except InvalidInput as error:
+            self._record(workspace, message, events.Pointer(memory_id=""), "set_aside", str(error))
+
+    def _record(
+        self,
+        workspace: str,
+        message: Message,
+        event: events.Pointer,
+        outcome: str,
+        reason: str | None,
+        body: tuple[object, ...] = (None,) * 6,
+    ) -> bool:
+        """False for a redelivery."""
+        event_id = _event_id(event, message)
+        identity = (message.seq, workspace, event_id, event.memory_id or None, event.log_seq)
+        values = (*identity, message.stored_ns // 1000, outcome, reason, *body)
+        return bool(
+            self._run(f"INSERT OR IGNORE INTO events VALUES (?{',?' * 13})", values).rowcount
+        )
+
+    def _written(self, workspace: str, message: Message, event: events.Written) -> None:
+        recorded_at = moment_of(event.recorded_at, "recorded_at") or message.stored_ns // 1000
+        occurred_at = moment_of(event.occurred_at, "occurred_at") or recorded_at
+        expires_at = moment_of(event.expires_at, "expires_at")
+        text, source = (event.content or "")[:_KEPT_CHARACTERS], event.source
+        query = "SELECT max(log_seq), count(*) FROM events WHERE workspace = ? AND memory_id = ?"
+        newest, earlier = self._run(query, [workspace, event.memory_id]).fetchone()
+        if None not in (newest, event.log_seq) and newest > event.log_seq:
+            self._record(workspace, message, event, "withdrawn", "a later event ended it")
+            return
+        synthetic = event.simulated or event.dreamed
+        claims, reason = [], None
+        if synthetic or (text and is_small_talk(text, source)):
+            reason = "it is synthetic" if synthetic else "it is small talk"
+            new = self._record(workspace, message, event, "discarded", reason)
+        else:
+            claims = claims_in(text, source)
+            usable = claims and event.vectors and event.embedding_model == self._model
+            conversation = None if event.conversation is None else str(event.conversation)
+            vector = event.vectors[0].int8 if usable else None
+            body = (text or None, source, conversation, occurred_at, expires_at, vector)
+            new = self._record(
+                workspace, message, event, "pooled", None if text else "no body", body
+            )
+        if not new:
+            return
+        if earlier:
+            older = "workspace = ? AND memory_id = ? AND seq != ?"
+            self._withdraw(older, [workspace, event.memory_id, message.seq], "it was revised")
+        # Observations are independent if they are from different conversations, or else days.
+        occasion = (
+            f"on {occurred_at // DAY}" if event.conversation is None else f"in {event.conversation}"
+        )
+        version = _event_id(event, message) if event.log_seq is None else str(event.log_seq)
+        for claim in claims:
+            cited = events.Citation(event.memory_id, version, claim.start)
+            self.gatherings.add(workspace, message.seq, cited, occasion, claim)
+
+    def _forgotten(self, workspace: str, message: Message, event: events.Forgotten) -> None:
+        if not (event.memory_id or event.all):
+            raise InvalidInput("it has no memory_id")
+        reason = "it was erased" if event.erased else "it was forgotten"
+        if not self._record(workspace, message, event, "ending", reason):
+            return
+        ended = "workspace = ? AND coalesce(log_seq <= ?, 1)"
+        values: list[object] = [workspace, event.log_seq]
+        if not event.all:
+            ended, values = f"{ended} AND memory_id = ?", [*values, event.memory_id]
+        self._withdraw(ended, values, reason)
+        if event.erased:
+            store.advance(self.database, _NEEDS_SCRUB, Checkpoint(message.seq))
+
+    def _withdraw(self, condition: str, values: list[object], reason: str) -> None:
+        query = f"SELECT seq FROM events WHERE {condition} AND +{_IN_POOL}"
+        for (seq,) in self._run(query, values).fetchall():
+            self.gatherings.withdraw(seq)
+            self._run(
+                "UPDATE events SET outcome = 'withdrawn', reason = ?, content = NULL, "
+                "source = NULL, conversation = NULL, occurred_at = NULL, expires_at = NULL, "
+                "vector = NULL WHERE seq = ?",
+                [reason, seq],
+            )
+
+    def _promoted(self, workspace: str, event: events.Promoted) -> None:
+        self._run("REPLACE INTO promotions VALUES (?, ?, NULL, 1)", [event.rule_id, workspace])
+        self.database.executemany(
+            "INSERT OR IGNORE INTO citations VALUES (?, ?, ?, ?, ?)",
+            [(workspace, c.memory_id, c.version, c.start, event.rule_id) for c in event.evidence],
+        )
+
+    def _decided(self, workspace: str, event: events.Decision, message: Message) -> None:
+        row = (message.seq, workspace, event.rule_id, event.event_id, event.status)
+        self._run(
+            "INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, ?, ?)",
+            [*row, message.stored_ns // 1000],
+        )
+        self.gatherings.reassess_rule(event.rule_id)
+
+    def _vector_of(self, seq: int) -> Array | None:
+        codes, text = self._run(
+            "SELECT vector, content FROM events WHERE seq = ?", [seq]
+        ).fetchone()
+        if codes is None:
+            try:
+                codes = (quantise(self._embed(text)) or Vector(b"", 0)).int8
+            except Unavailable:
+                return None
+            self._run("UPDATE events SET vector = ? WHERE seq = ?", [codes, seq])
+        return unit(np.frombuffer(codes, np.int8).astype(np.float32)) if codes else None
+
+
+def _event_id(event: events.Pointer, message: Message) -> str:
+    return event.event_id or key_of(message.subject.encode() + message.data).hex()

@@ -1,0 +1,99 @@
+"""Worlds' SQLite file. It is a projection: if it is lost or unreadable, it is made again."""
+
+import sqlite3
+from pathlib import Path
+
+import msgspec
+
+from reverie.log.message import START, Checkpoint
+
+# Raise this when the schema or the reading of claims changes, and the file is rebuilt.
+VERSION = 1
+
+_SCHEMA = """
+CREATE TABLE positions (stream TEXT PRIMARY KEY, checkpoint TEXT NOT NULL);
+-- One row, and so one outcome, for each T3 event. Only those in the pool keep their text.
+CREATE TABLE events (
+    seq INTEGER PRIMARY KEY, workspace TEXT NOT NULL, event_id TEXT NOT NULL, memory_id TEXT,
+    log_seq INTEGER, stored_at INTEGER NOT NULL, outcome TEXT NOT NULL, reason TEXT,
+    content TEXT, source TEXT, conversation TEXT, occurred_at INTEGER, expires_at INTEGER,
+    vector BLOB, UNIQUE (workspace, event_id)
+);
+CREATE INDEX by_memory ON events (workspace, memory_id);
+CREATE INDEX by_outcome ON events (outcome, stored_at);
+CREATE INDEX by_expiry ON events (expires_at) WHERE expires_at IS NOT NULL;
+-- A gathering is claims that all support each other. `opposed` holds pairs that contradict.
+CREATE TABLE gatherings (id INTEGER PRIMARY KEY, workspace TEXT, rule_id TEXT, status TEXT);
+CREATE INDEX by_status ON gatherings (workspace, id) WHERE status IS NOT NULL;
+CREATE INDEX by_rule ON gatherings (rule_id) WHERE rule_id IS NOT NULL;
+CREATE TABLE claims (
+    gathering INTEGER, seq INTEGER, start INTEGER, occasion TEXT NOT NULL, claim TEXT NOT NULL,
+    PRIMARY KEY (gathering, seq, start)
+) WITHOUT ROWID;
+CREATE INDEX by_event ON claims (seq);
+CREATE TABLE keys (
+    key INTEGER, whole INTEGER, gathering INTEGER, PRIMARY KEY (key, whole, gathering)
+) WITHOUT ROWID;
+CREATE INDEX by_gathering ON keys (gathering);
+CREATE TABLE opposed (one INTEGER, other INTEGER, PRIMARY KEY (one, other)) WITHOUT ROWID;
+-- From WORLDS_EVENTS. `published` is 0 until our own promotion has been read back from there.
+CREATE TABLE promotions (rule_id TEXT PRIMARY KEY, workspace TEXT, event TEXT, published INTEGER);
+CREATE INDEX unpublished ON promotions (published) WHERE published = 0;
+CREATE TABLE citations (
+    workspace TEXT, memory_id TEXT, version TEXT, start INTEGER, rule_id TEXT,
+    PRIMARY KEY (workspace, memory_id, version, start)
+) WITHOUT ROWID;
+CREATE TABLE decisions (
+    seq INTEGER PRIMARY KEY, workspace TEXT, rule_id TEXT, event_id TEXT, status TEXT,
+    stored_at INTEGER, UNIQUE (workspace, event_id)
+);
+CREATE INDEX by_decided_rule ON decisions (rule_id);
+"""
+
+
+def open_store(path: Path, *, afresh: bool = False) -> sqlite3.Connection:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not afresh:
+        database = sqlite3.connect(path)
+        try:
+            if database.execute("PRAGMA user_version").fetchone()[0] == VERSION:
+                return _configured(database)
+        except sqlite3.DatabaseError:
+            pass
+        database.close()
+    for suffix in ("", "-wal", "-shm"):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
+    path.touch(mode=0o600)
+    database = _configured(sqlite3.connect(path))
+    database.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;")
+    return database
+
+
+def _configured(database: sqlite3.Connection) -> sqlite3.Connection:
+    for setting in (
+        "journal_mode=WAL",
+        "synchronous=NORMAL",
+        "secure_delete=ON",
+        "cache_size=-65536",
+    ):
+        database.execute(f"PRAGMA {setting}")
+    return database
+
+
+def position(database: sqlite3.Connection, stream: str) -> Checkpoint:
+    found = database.execute(
+        "SELECT checkpoint FROM positions WHERE stream = ?", [stream]
+    ).fetchone()
+    return msgspec.json.decode(found[0], type=Checkpoint) if found else START
+
+
+def advance(database: sqlite3.Connection, stream: str, checkpoint: Checkpoint) -> None:
+    """Call it within the transaction that holds the messages' effects."""
+    text = msgspec.json.encode(checkpoint).decode()
+    database.execute("REPLACE INTO positions VALUES (?, ?)", [stream, text])
+
+
+def scrub(database: sqlite3.Connection) -> None:
+    """Rewrites the file, so that no deleted text is left in a gap of a page or in the journal."""
+    database.execute("VACUUM")
+    database.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -1,0 +1,68 @@
+"""An agent's accepted events that are not memories: links, strength, trust, identity, dreams."""
+
+import msgspec
+import numpy as np
+
+from reverie import events
+from reverie.hrm.columns import Array, Blobs, Column, Table
+from reverie.hrm.references import References
+from reverie.hrm.rows import Rows
+from reverie.ids import code_of
+
+# Stored as their index here, so new kinds go at the end.
+KINDS: tuple[type[events.Noted], ...] = (
+    events.Link,
+    events.Strengthen,
+    events.Identity,
+    events.Trust,
+    events.Imagined,
+    events.Dream,
+)
+GONE = 255  # the kind of an erased entry
+
+
+class Journal(Table):
+    def __init__(self) -> None:
+        self.seq = Column("q")
+        self.stored_at = Column("q")
+        self.ts = Column("q")
+        self.kind = Column("B")
+        self.key = Column("q")  # a hash of what it is looked up by
+        self.gain = Column("d")  # of a `strengthen`
+        self.bodies = Blobs()
+        self.cites = References()
+
+    def __len__(self) -> int:
+        return len(self.seq)
+
+    def add(self, event: events.Noted, seq: int, stored_at: int, ts: int, rows: Rows) -> None:
+        self.cites.add(len(self), event.sources(), rows)
+        self.seq.append(seq)
+        self.stored_at.append(stored_at)
+        self.ts.append(ts)
+        self.kind.append(KINDS.index(type(event)))
+        self.key.append(code_of(event.key()))
+        self.gain.append(event.gain if isinstance(event, events.Strengthen) else 0)
+        self.bodies.add(msgspec.json.encode(event))
+
+    def event(self, index: int) -> events.Noted:
+        kind: type[events.Noted] = KINDS[self.kind.values[index]]
+        return msgspec.json.decode(self.bodies[index], type=kind)
+
+    def of_kind(self, kind: type[events.Noted], mask: Array, key: str | None = None) -> Array:
+        """The entries of the mask that have this kind, and this key if one is given."""
+        found: Array = mask & (self.kind.view()[: len(mask)] == KINDS.index(kind))
+        if key is not None:
+            found &= self.key.view()[: len(mask)] == code_of(key)
+        return found
+
+    def latest(self, kind: type[events.N], mask: Array, key: str | None = None) -> events.N | None:
+        found = np.flatnonzero(self.of_kind(kind, mask, key))
+        return msgspec.json.decode(self.bodies[found[-1]], type=kind) if len(found) else None
+
+    def citations(self, entries: Array) -> tuple[Array, Array]:
+        """The entry and the cited memory's first row, for each citation of the masked entries."""
+        owners = self.cites.owner.view()
+        owners = owners[: np.searchsorted(owners, np.int32(len(entries)))]
+        chosen = np.flatnonzero(entries[owners])
+        return owners[chosen], self.cites.origin.view()[chosen]

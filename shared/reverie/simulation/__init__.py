@@ -1,0 +1,1 @@
+"""The mathematics and wording of wandering and dreaming."""

@@ -1,0 +1,77 @@
+"""The energy landscape of a shortlist: drifting across it, and judging where a scene lands.
+
+The drift runs in the shortlist's top principal axes. There the random-feature gradient follows the
+exact one closely; on raw vectors it is mostly noise.
+"""
+
+import numpy as np
+
+from reverie.hrm.columns import Array
+
+SIGMA = 0.7  # of the RBF kernel
+STEP, TEMPERATURE, SOUL_PULL = 0.01, 0.1, 0.15
+STEPS = 20  # a hundred would wash the seeds out
+AXES, FEATURES = 16, 1024
+# Below this band a scene is noise, and above it a copy.
+PLAUSIBLE = (0.35, 0.95)
+
+
+class Landscape:
+    def __init__(self, vectors: Array, soul: Array | None, rng: np.random.Generator) -> None:
+        self._vectors, self._rng = vectors, rng
+        self._mean = vectors.mean(axis=0)
+        centred = (vectors - self._mean).astype(np.float64)
+        variances, mixes = np.linalg.eigh(centred @ centred.T)
+        top = np.flatnonzero(variances > 1e-9)[::-1][:AXES]
+        self._axes = centred.T @ mixes[:, top] / np.sqrt(variances[top])
+        self.points = self.project(vectors)
+        self._soul = self.project(self._mean if soul is None else soul)
+        half = rng.normal(size=(FEATURES // 2, len(top))) / SIGMA
+        self._frequencies = np.concatenate([half, -half])  # in pairs, which halves the variance
+        self._memory = self._features(self.points).sum(axis=0)
+
+    def project(self, vectors: Array) -> Array:
+        points: Array = (vectors - self._mean) @ self._axes
+        return points
+
+    def energy(self, point: Array) -> float:
+        """Exactly −ln Σ k(point, xᵢ), which the features only estimate."""
+        distances = np.square(self.points - point).sum(axis=1)
+        return float(-np.log(np.exp(-distances / (2 * SIGMA**2)).sum()))
+
+    def gradient(self, points: Array) -> Array:
+        """Of −ln⟨φ(v), Σφ(xᵢ)⟩ at each point, in a time that does not depend on the shortlist."""
+        weights = self._features(points) * self._memory
+        pull = weights @ self._frequencies / weights.sum(axis=-1, keepdims=True)
+        slope: Array = 2 * points / SIGMA**2 - pull
+        return slope
+
+    def drift(self, points: Array) -> Array:
+        """Where each point is after a Langevin rollout."""
+        noise = np.sqrt(2 * STEP * TEMPERATURE / max(points.shape[-1], 1))
+        for _ in range(STEPS):
+            force = self.gradient(points) + SOUL_PULL * (points - self._soul)
+            points = points - STEP * force + noise * self._rng.normal(size=points.shape)
+        return points
+
+    def triage(self, vector: Array, sources: int) -> tuple[str | None, float, float]:
+        """Why a scene is rejected, or None; its largest cosine; its expected free energy."""
+        similarity, point = float((self._vectors @ vector).max()), self.project(vector)
+        novelty = 1 - similarity
+        free_energy = float(np.linalg.norm(point - self._soul)) + self.energy(point) - novelty
+        faults = {
+            "one_source": sources < 2,
+            "noise": similarity < PLAUSIBLE[0],
+            "copy": similarity > PLAUSIBLE[1],
+        }
+        return (
+            next((name for name, found in faults.items() if found), None),
+            similarity,
+            free_energy,
+        )
+
+    def _features(self, points: Array) -> Array:
+        """Positive random features, whose inner product estimates the kernel."""
+        lengths = np.square(points).sum(axis=-1, keepdims=True) / SIGMA**2
+        features: Array = np.exp(points @ self._frequencies.T - lengths) / np.sqrt(FEATURES)
+        return features
