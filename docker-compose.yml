@@ -66,6 +66,13 @@ services:
     <<: *service
     command: [serve, worlds]
     healthcheck: { <<: *health, test: [CMD, reverie, status, --service, worlds] }
+  gateway:
+    <<: *service
+    command: [serve, gateway]
+    # Beyond loopback it needs a token, and makes one: docker compose exec gateway reverie token show
+    environment: { <<: *environment, REVERIE_HTTP_HOST: 0.0.0.0 }
+    ports: ["127.0.0.1:8420:8420"]
+    healthcheck: { <<: *health, test: [CMD, reverie, status, --service, gateway] }
 
   # docker compose run --rm cli events replay --agent ada
   cli:

@@ -1,10 +1,13 @@
+import os
+
+import httpx
 import hypothesis
 import pytest
 
 import reverie
 from reverie.log.bus import open_bus
 from reverie.log.streams import declare_streams
-from servers import MAPPING, LocalNats, docker_answers, services
+from servers import MAPPING, LocalNats, docker_answers, free_port, services
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -13,6 +16,7 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def private_data_dir(tmp_path, monkeypatch):
     monkeypatch.setenv("REVERIE_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("REVERIE_HTTP_PORT", str(free_port()))
 
 
 @pytest.fixture
@@ -49,4 +53,12 @@ async def bus(url):
 async def memory(url):
     """A client for the agent "ada", with the recall service running."""
     async with services(url, "recall"), reverie.connect(url, agent="ada") as client:
+        yield client
+
+
+@pytest.fixture
+async def http(url, memory):
+    """An HTTP client for the gateway."""
+    base = f"http://127.0.0.1:{os.environ['REVERIE_HTTP_PORT']}"
+    async with services(url, "gateway"), httpx.AsyncClient(base_url=base, timeout=30) as client:
         yield client

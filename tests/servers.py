@@ -14,9 +14,9 @@ from importlib import import_module
 
 import pytest
 
+from reverie.api.status import service_status
 from reverie.log import subjects
 from reverie.log.bus import open_bus
-from reverie_services.cli.status import service_status
 
 REVERIE = [sys.executable, "-m", "reverie_services"]
 MAPPING = f'mappings {{ "{subjects.KANNAKA_ORDER}": "{subjects.KANNAKA_ORDER_MAPPED}" }}\n'

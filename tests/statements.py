@@ -105,6 +105,12 @@ x Omar trusts Pia.
 x Tara takes her vitamins after dinner.
 x Tara takes her insulin after breakfast.
 
+= Nils parks in the north garage.
+= Nils always parks in the north garage.
+= The north garage is where Nils parks.
+~ Nils leaves his car on the far side.
+x Nils parks in the south garage.
+
 x Thanks so much, that was helpful!
 x Thank you so much!
 x Thanks a lot for your help.
@@ -217,6 +223,12 @@ x Alba writes a novel before bed.
 ~ Our pet is on a small daily dose.
 x The dog takes 40 mg of medicine daily.
 x The cat takes 20 mg of medicine daily.
+
+= Jun needs a quiet room for exams.
+= For exams, Jun requires a quiet room.
+= Jun must have a quiet room during exams.
+~ Noise ruins Jun's tests.
+x Jun needs a bright room for exams.
 
 x See you later!
 x See you soon.

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 import reverie
+from reverie.api.status import service_status
 from reverie.log import streams
-from reverie_services.cli.status import service_status
 from servers import cli, eventually, services
 from test_snapshots import take
 

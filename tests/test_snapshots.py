@@ -11,12 +11,12 @@ import pytest
 import reverie
 from histories import STEP, as_log, folded, random_events
 from reverie import times
+from reverie.api.status import service_status
 from reverie.embedding.space import DEFAULT_SPACE
 from reverie.hrm.fold import FOLD_VERSION
 from reverie.log import streams
 from reverie.replay import hrm_file, keeping, snapshots
 from reverie.replay.projection import Projection
-from reverie_services.cli.status import service_status
 from servers import cli, eventually, services
 
 START = times.now() // times.SECOND - 200 * STEP

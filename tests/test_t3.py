@@ -5,8 +5,8 @@ import base64
 import json
 
 import reverie
+from reverie.api.status import service_status
 from reverie.log import streams, tail
-from reverie_services.cli.status import service_status
 from servers import eventually, services
 
 

@@ -170,7 +170,6 @@ async def test_a_given_vector_is_used_only_for_the_configured_model(memory):
         ("ada.recall", {"query": "x", "where": {"a": {"$like": 1}}}, "$like"),
         ("ada.stats", {"after_seq": 99}, "past the end"),
         ("ada.remember_many", {"memories": [{"content": "x"}, {"content": " "}]}, "memories[1]"),
-        ("ada.sing", {}, "unknown verb"),
         ("bo@example.com.stats", {}, "--user"),
     ],
 )
@@ -180,6 +179,12 @@ async def test_errors_name_their_cause(memory, bus, subject, body, cause):
     assert error["code"] == "invalid_request" and cause in error["message"]
     assert reply.headers["Nats-Service-Error-Code"] == "400"
     assert (await memory.stats()).seq == 0
+
+
+async def test_a_service_that_is_not_running_is_reported_at_once(memory):
+    async with asyncio.timeout(4):
+        with pytest.raises(reverie.Unavailable, match="the dream service is not running"):
+            await memory.dream()
 
 
 async def test_agents_are_apart_and_start_empty(memory):

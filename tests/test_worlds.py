@@ -7,8 +7,8 @@ import pytest
 
 import reverie
 from reverie import times
+from reverie.api.status import service_status
 from reverie.log import streams
-from reverie_services.cli.status import service_status
 from reverie_services.worlds import pool as pool_module
 from reverie_services.worlds.claims import Relation, claims_in, relation
 from servers import cli, eventually, services

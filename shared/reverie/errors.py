@@ -17,6 +17,28 @@ class InvalidInput(ReverieError):
     status = 400
 
 
+class TooLarge(InvalidInput):
+    status = 413
+
+
+class WrongType(InvalidInput):
+    status = 415
+
+
+class Unauthorized(ReverieError):
+    """A token is missing or wrong."""
+
+    code = "unauthorized"
+    status = 401
+
+
+class Forbidden(ReverieError):
+    """The caller's credentials do not reach this far."""
+
+    code = "forbidden"
+    status = 403
+
+
 class NotFound(ReverieError):
     """The view holds no such memory."""
 
@@ -46,7 +68,12 @@ class Unavailable(ReverieError):
 
 
 class TimedOut(Unavailable):
-    """No answer came. A write may have been stored: retry it with the same `event_id`."""
+    """No answer came, so the fate of a write is unknown. Retry it with the same `event_id`.
+
+    After any other error, the write was not stored.
+    """
+
+    event_id: str | None = None  # the one that the client sent
 
     code = "timeout"
     status = 504

@@ -8,7 +8,9 @@ from reverie.errors import InvalidInput
 SUBSTRATE_AGENT = "kannaka-substrate"
 RESERVED_AGENTS = frozenset({"memory", "substrate", SUBSTRATE_AGENT})
 
-_AGENT = re.compile(r"[A-Za-z0-9_-]{1,64}")
+AGENT_PATTERN = "[A-Za-z0-9_-]{1,64}"
+
+_AGENT = re.compile(AGENT_PATTERN)
 # Stored ids depend on this value, so it can never change.
 _NAMESPACE = bytes.fromhex("6f1c0c5e8a0d4b7e9d3b52e1a7c4f980")
 
@@ -21,7 +23,7 @@ def checked_agent(name: str) -> str:
     """The name itself, if it can be an agent id."""
     if is_agent(name):
         return name
-    problem = "is reserved" if name in RESERVED_AGENTS else "must match [A-Za-z0-9_-]{1,64}"
+    problem = "is reserved" if name in RESERVED_AGENTS else f"must match {AGENT_PATTERN}"
     raise InvalidInput(
         f"agent id {name[:80]!r} {problem}. For an e-mail address or any other name, use user= in "
         "Python or --user: they give the id u_ + the first 32 hex digits of its SHA-256"

@@ -66,6 +66,9 @@ _SENTENCE = re.compile(
     r"(?=[^\s.!?。！？])(?:\b(?:Dr|Mrs?|Ms|St|[ap]\.m|e\.g|i\.e)\.|[^\n.!?。！？]|[.!?](?=[^\s.!?]))*+"
     r"[.!?。！？]*"
 )
+_ADDRESSEE = re.compile(
+    r", [A-Z][a-z]+(?=[.!?]*$|[.!?] )|^(?:Hi|Hey|Hello|Thanks),? [A-Z][a-z]+\b[,!]?"
+)
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "ı": "i"})
 _CACHED_TOKENS = 200_000
 
@@ -124,6 +127,30 @@ class _Codes(dict[str, bytes]):
 
 
 _codes_of = _Codes().__getitem__
+
+
+_PLEASANTRIES = frozenset(
+    keywords(
+        """
+        morning afternoon evening night day weekend later soon care luck lot much million help
+        helpful appreciate worries problem pleasure meet see talk chat glad hear got understood
+        perfect excellent wonderful lovely brilliant fantastic congrats congratulations hope going
+        doing everyone makes sense anytime take today long time proud happy kind words support wait
+        means let know need anything always encouragement noted
+        """
+    )
+)
+
+
+def substance(text: str) -> list[str]:
+    """The text's keywords, less those that only keep a talk going or say whom it is for."""
+    words = _WORD.findall(fold_case(_ADDRESSEE.sub("", text)))
+    stems = (stem for word in words if not is_filler(word) for stem in keywords(word))
+    return [stem for stem in stems if stem not in _PLEASANTRIES]
+
+
+def without_addressee(sentence: str) -> str:
+    return _ADDRESSEE.sub("", sentence)
 
 
 def packed_terms(text: str) -> bytes:

@@ -2,6 +2,7 @@
 
 import argparse
 
+from reverie.api.status import service_status
 from reverie.errors import Damaged
 from reverie.log import streams
 from reverie.log.bus import open_bus
@@ -9,7 +10,6 @@ from reverie_services.cli import time_machine
 from reverie_services.cli.options import Commands, add_agent, add_command, add_group, client_for
 from reverie_services.cli.output import print_json, print_table
 from reverie_services.cli.replies import print_reply
-from reverie_services.cli.status import service_status
 
 
 def register(commands: Commands) -> None:

@@ -8,7 +8,7 @@ import sys
 
 from reverie.errors import InvalidInput, ReverieError
 from reverie.quoting import printable
-from reverie_services.cli import events, importing, serve, status, time_machine, verbs
+from reverie_services.cli import connecting, events, importing, serve, status, time_machine, verbs
 from reverie_services.cli.local import options as local
 
 
@@ -17,7 +17,7 @@ def build_parser() -> argparse.ArgumentParser:
         prog="reverie", description="Long-term memory for AI agents.", allow_abbrev=False
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (local, serve, status, verbs, importing, events, time_machine):
+    for module in (local, serve, status, verbs, importing, events, time_machine, connecting):
         module.register(commands)
     return parser
 

@@ -4,20 +4,17 @@ import argparse
 import asyncio
 import os
 from contextlib import closing
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from msgspec import structs
 
 from reverie import settings, times
-from reverie.api import replies, requests
+from reverie.api import requests
 from reverie.embedding.embedder import Embedder
 from reverie.embedding.models import model_for
 from reverie.errors import InvalidInput, Unavailable
 from reverie.events import moment_of
 from reverie.hrm import reads
-from reverie.hrm.diff import diff
 from reverie.hrm.export import accepted_events
 from reverie.hrm.medium import Hrm, Progress
 from reverie.hrm.rows import NOT_A_VERSION
@@ -31,8 +28,6 @@ from reverie_services.cli.files import whole_file
 from reverie_services.cli.options import chosen_agent
 from reverie_services.cli.output import note, print_fields, print_json, print_table
 from reverie_services.cli.progress import Bars, bar
-
-_NO_LIMIT = 2**62
 
 
 async def load_agent(arguments: argparse.Namespace, **how: bool) -> tuple[Hrm, Projection]:
@@ -97,38 +92,6 @@ async def _embed_pending(hrm: Hrm) -> None:
                 shown.update(256)
     except Unavailable as error:
         note(f"Some memories have no vectors, and will match by keyword only: {error}")
-
-
-def read_file(name: str, request: Any) -> Any:
-    """The reply that the service would give to a read, from a `.hrm` file."""
-    request.check()
-    with Path(name).open("rb") as file:
-        opened = hrm_file.read(file, name)
-    view = View(opened.hrm, request, opened.clock)
-    match request:
-        case requests.Recall():
-            return _recall(view, request)
-        case requests.Get():
-            return reads.get(view, request.memory_id)
-        case requests.History():
-            return reads.history(view, request, _NO_LIMIT)
-        case requests.List():
-            return reads.list_memories(view, request, _NO_LIMIT)
-        case requests.Diff():
-            return diff(opened.hrm, request, opened.clock, _NO_LIMIT)
-        case _:
-            return reads.stats(view)
-
-
-def _recall(view: View, request: requests.Recall) -> replies.Recalled:
-    from reverie.ranking.search import Search
-
-    try:
-        vector = model_for(view.hrm.space).embed_query(request.query)
-    except Unavailable as error:
-        note(f"Searching by keyword only: {error}")
-        return Search(view, request).finish(None, _NO_LIMIT)
-    return Search(view, request).finish(vector, _NO_LIMIT)
 
 
 async def snapshot(arguments: argparse.Namespace) -> None:

@@ -3,17 +3,12 @@
 import argparse
 import asyncio
 
-import msgspec
-
 from reverie.api.replies import ServiceStatus
-from reverie.errors import TimedOut, Unavailable
-from reverie.log import subjects
-from reverie.log.bus import Bus, open_bus, resolve_url, without_secrets
+from reverie.api.status import service_status
+from reverie.log.bus import open_bus, resolve_url, without_secrets
 from reverie_services import SERVICES
 from reverie_services.cli.options import Commands, add_command
 from reverie_services.cli.output import cell, print_json, print_table
-
-NOT_RUNNING, NOT_ANSWERING = "not running", "not answering"
 
 
 def register(commands: Commands) -> None:
@@ -21,16 +16,6 @@ def register(commands: Commands) -> None:
         commands, "status", "Show NATS and each service; exit 1 if one is down", run
     )
     parser.add_argument("--service", choices=SERVICES, help="ask only this one")
-
-
-async def service_status(bus: Bus, service: str) -> ServiceStatus:
-    try:
-        reply = await bus.request(subjects.status(service), b"{}", 5, service)
-    except TimedOut:
-        return ServiceStatus(service, ready=False, problem=NOT_ANSWERING)
-    except Unavailable:
-        return ServiceStatus(service, ready=False, problem=NOT_RUNNING)
-    return msgspec.json.decode(reply.data, type=ServiceStatus)
 
 
 async def run(arguments: argparse.Namespace) -> int:

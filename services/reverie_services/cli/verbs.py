@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import itertools
+import re
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -14,16 +15,15 @@ from msgspec import inspect
 
 from reverie import Client, InvalidInput, Unavailable
 from reverie.api.replies import Written
-from reverie.api.verbs import VERBS, AdminVerb, Verb
+from reverie.api.status import NOT_RUNNING, service_status
+from reverie.api.verbs import FILE_VERBS, VERBS, AdminVerb, Verb
 from reverie.decoding import convert, decode
 from reverie_services.cli.options import Commands, add_agent, add_command, client_for, time_text
 from reverie_services.cli.output import note, print_json
 from reverie_services.cli.replies import print_reply
-from reverie_services.cli.status import NOT_RUNNING, service_status
 
 # These are behind other commands: `import`, `events rejected` and `substrate`.
-_HIDDEN_VERBS = frozenset({"append", "rejected", "all_rejected", "substrate", "substrate_rejected"})
-_FILE_VERBS = frozenset({"recall", "get", "history", "list", "stats", "diff"})
+_HIDDEN_VERBS = re.compile("append|.*rejected|substrate.*|constellation")
 _TIMES = frozenset({"ts", "occurred_at", "expires_at", "since", "until", "as_of", "known_at", "at"})
 # Fields that may also be given without their option's name, in this order.
 _BARE = {
@@ -39,14 +39,14 @@ _BARE_ANYWHERE = ("query", "prompt", "entity", "memory_id")
 
 def register(commands: Commands) -> None:
     for name, verb in VERBS.items():
-        if name in _HIDDEN_VERBS or verb.access == "internal":
+        if _HIDDEN_VERBS.fullmatch(name) or verb.access == "internal":
             continue
         aliases = (name,) if "_" in name else ()
         parser = add_command(
             commands, name.replace("_", "-"), verb.summary, partial(run, verb), aliases=aliases
         )
         if not isinstance(verb, AdminVerb):
-            add_agent(parser, or_file=name in _FILE_VERBS)
+            add_agent(parser, or_file=name in FILE_VERBS)
         if name == "remember":
             parser.add_argument("--substrate", action="store_true", help="also add it as a wave")
         # Inspecting every request type would double the time that a command takes to start.
@@ -63,9 +63,7 @@ async def run(verb: Verb[..., Any], arguments: argparse.Namespace) -> None:
     }
     request = convert(given, verb.request)
     if getattr(arguments, "file", None):
-        from reverie_services.cli.replaying import read_file
-
-        reply = read_file(arguments.file, request)
+        reply = _read_file(arguments.file, request)
     else:
         async with client_for(arguments) as client:
             reply = await client.call(verb, request)
@@ -77,6 +75,13 @@ async def run(verb: Verb[..., Any], arguments: argparse.Namespace) -> None:
         print_json(reply)
     else:
         print_reply(reply, request)
+
+
+def _read_file(name: str, request: Any) -> Any:
+    from reverie.replay.opened import OpenedFile
+
+    with Path(name).open("rb") as file:
+        return OpenedFile(file, name, warn=note).answer(request)
 
 
 async def _wait_for_erasure(client: Client) -> None:

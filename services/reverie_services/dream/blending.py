@@ -24,6 +24,9 @@ def blend(pathway: Pathway, model: Model) -> tuple[list[Blend], list[Step]]:
     quotable = np.array([not (row.simulated or row.dreamed) for row in seeds], bool)
     if np.count_nonzero(quotable) < 2:
         return [], []
+    telling = quotable & [scenes.says_something(row) for row in seeds]
+    if len({seeds[index].occurred_at for index in np.flatnonzero(telling)}) >= 3:
+        quotable = telling
     ground = Landscape(_vectors(pathway.rows), dequantise(soul) if soul else None, rng)
     points = ground.project(_vectors(seeds))
     parents = np.array([rng.choice(len(seeds), 2, replace=False) for _ in range(ATTEMPTS)])
@@ -68,7 +71,7 @@ def _of_different_times(nearest: list[ShortRow]) -> list[ShortRow]:
 def _triaged(
     pair: list[ShortRow], ground: Landscape, model: Model, rng: np.random.Generator
 ) -> events.SceneRecord:
-    quotes = [scenes.best_quotes(row)[0] for row in pair]
+    quotes = [scenes.best_quote(row) for row in pair]
     # Without the template, whose words would make every scene look alike.
     text = " ".join(row.content[q.start : q.end] for row, q in zip(pair, quotes, strict=True))
     sources = len({quote.memory_id for quote in quotes})

@@ -16,7 +16,7 @@ from reverie.embedding.embedder import Embedder
 from reverie.embedding.space import Vector
 from reverie.errors import ReverieError, Unavailable
 from reverie.hrm.medium import Hrm
-from reverie.hrm.rows import ERASED, NOT_A_VERSION
+from reverie.hrm.rows import ERASED, NOT_A_VERSION, SYNTHETIC
 from reverie.log.bus import Bus
 
 _BATCH_ROWS = 64
@@ -124,7 +124,8 @@ class Announcer:
         }
         vectors = {text: known[text] for text in texts if text in known}
         if new := [text for text in texts if text not in vectors]:
-            urgent = self.waiting(hrm.agent) <= _SMALL_BACKLOG and not self._turns.locked()
+            real = any(not hrm.rows.flags.values[row] & SYNTHETIC for row in rows)
+            urgent = real and self.waiting(hrm.agent) <= _SMALL_BACKLOG and not self._turns.locked()
             async with self._turns:
                 vectors |= zip(new, await self._embedder.texts(new, urgent=urgent), strict=True)
         return vectors

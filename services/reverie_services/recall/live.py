@@ -48,12 +48,13 @@ class Live:
             await self.announcer.reach(hrm, after_seq)
         return hrm
 
-    async def let_vectors_follow(self, hrm: Hrm) -> None:
+    async def let_vectors_follow(self, hrm: Hrm, *, facts_only: bool = False) -> None:
         """Waits a moment for a short backlog, so that a read just after a write is complete."""
+        seq = hrm.progress.last_fact_seq if facts_only else hrm.progress.seq
         if 0 < self.announcer.waiting(hrm.agent) <= _SHORT_BACKLOG and not self.announcer.problem:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_MOMENT_SECONDS):
-                    await self.announcer.reach(hrm, hrm.progress.seq)
+                    await self.announcer.reach(hrm, seq)
 
     async def _load(self) -> Checkpoint:
         await self._stop_work()

@@ -6,13 +6,15 @@ from contextlib import suppress
 from itertools import islice
 
 from reverie import times
-from reverie.api import paging, replies, requests
+from reverie.api import observing, paging, replies, requests
 from reverie.embedding.vectors import QueryVector
 from reverie.errors import Unavailable
 from reverie.hrm import reads
 from reverie.hrm.diff import diff
 from reverie.hrm.view import View
 from reverie.ids import is_agent
+from reverie.observing import constellation
+from reverie.observing.layout import Layout
 from reverie.ranking.search import Search
 from reverie_services.recall.live import Live
 
@@ -22,6 +24,7 @@ _QUERY_SECONDS = 5
 class Reads:
     def __init__(self, live: Live) -> None:
         self._live = live
+        self._charting = asyncio.Lock()
 
     @property
     def max_bytes(self) -> int:
@@ -41,7 +44,8 @@ class Reads:
         embedding = self._live.embedder.query(request.query)
         try:
             hrm = await self._live.fresh(agent, view.after_seq)
-            await self._live.let_vectors_follow(hrm)
+            facts_only = not (view.include_synthetic or view.allow_future)
+            await self._live.let_vectors_follow(hrm, facts_only=facts_only)
             search = Search(View(hrm, view, times.now()), request)
             erased, vector = hrm.progress.last_erasure, None
             with suppress(Unavailable, TimeoutError):  # keywords still answer
@@ -68,6 +72,15 @@ class Reads:
     async def diff(self, agent: str, request: requests.Diff) -> replies.Changes:
         hrm = await self._live.fresh(agent, request.after_seq)
         return diff(hrm, request, times.now(), self.max_bytes)
+
+    async def constellation(self, agent: str, request: observing.Constellation) -> observing.Sky:
+        hrm = await self._live.fresh(agent, request.after_seq)
+        await self._live.let_vectors_follow(hrm)
+        async with self._charting:
+            if training := constellation.training_set(hrm):
+                layout = await asyncio.to_thread(Layout, training[0])
+                hrm.caches["chart"] = constellation.Chart(layout, training[1])
+        return constellation.sky(View(hrm, request, times.now()), request, self.max_bytes)
 
     async def rejected(self, agent: str, request: requests.Page) -> replies.Rejections:
         own = await self._live.fresh(agent)

@@ -10,6 +10,7 @@ from reverie.api.verbs import Verbs
 from reverie.embedding.embedder import Embedder
 from reverie.embedding.models import load_model
 from reverie.embedding.sources import ModelSettings
+from reverie.hrm.reads import rejected_count
 from reverie.log import streams
 from reverie.log.bus import Bus
 from reverie.ranking.search import warm_up
@@ -40,6 +41,7 @@ async def run(bus: Bus) -> None:
             await server.serve(Verbs.list, reads.list)
             await server.serve(Verbs.stats, reads.stats)
             await server.serve(Verbs.diff, reads.diff)
+            await server.serve(Verbs.constellation, reads.constellation)
             await server.serve(Verbs.rejected, reads.rejected)
             await server.serve(Verbs.all_rejected, reads.rejected)
             await server.serve(Verbs.agents, reads.agents)
@@ -52,7 +54,7 @@ async def run(bus: Bus) -> None:
             await server.serve(Verbs.episodes, inner.episodes)
             await server.serve(Verbs.pairing, inner.pairing)
             await server.serve(Verbs.due, inner.due)
-            await server.refuse_unknown()
+            await server.refuse_dotted_agents()
             await server.report(partial(_status, live))
             await live.run()
 
@@ -60,6 +62,8 @@ async def run(bus: Bus) -> None:
 def _status(live: Live) -> ServiceStatus:
     figures: Figures = {
         "agents": len(live.projection.hrms),
+        "lag": live.follower.lag,
+        "rejected": sum(map(rejected_count, live.projection.hrms.values())),
         "pending": live.announcer.waiting(),
         "embedded": live.embedder.embedded,
         "from_snapshots": len(live.projection.started_from),

@@ -1,9 +1,8 @@
 """The write verbs. Each becomes events in the log, and is answered once they are folded."""
 
-import asyncio
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 
 import msgspec
 import numpy as np
@@ -12,7 +11,7 @@ from msgspec import Struct
 from reverie import events, times
 from reverie.api import replies, requests
 from reverie.decoding import decode
-from reverie.errors import InvalidInput, Rejected
+from reverie.errors import InvalidInput, Rejected, ReverieError, TimedOut
 from reverie.hrm import filters
 from reverie.hrm.fold import admit, parse
 from reverie.hrm.medium import Hrm
@@ -20,6 +19,7 @@ from reverie.hrm.rows import ERASE, ERASED, NO_ROW, OPEN, TOMBSTONE
 from reverie.hrm.strays import REJECTED
 from reverie.ids import default_memory_id, derived_id, key_of
 from reverie.log import streams, subjects
+from reverie.log.bus import JetStreamError, NoResponders
 from reverie_services.recall.live import Live
 
 _SLICE = 128  # events stored at a time, so that a large write takes turns with others
@@ -142,8 +142,8 @@ class Writes:
             event.agent_id = None
         outcomes: list[Outcome] = []
         for start in range(0, len(batch), _SLICE):
-            outcomes += await self._write_slice(agent, batch[start : start + _SLICE])
-            await asyncio.sleep(0)
+            with _in_doubt_on_failure() if start else nullcontext():
+                outcomes += await self._write_slice(agent, batch[start : start + _SLICE])
         return outcomes
 
     async def _write_slice(self, agent: str, batch: Sequence[events.Event]) -> list[Outcome]:
@@ -160,13 +160,18 @@ class Writes:
             else:
                 touched.add(memory_id or default_memory_id(agent, event.event_id or ""))
         new = [(index, event) for index, event in enumerate(batch) if index not in known]
-        sequences = await live.bus.store(
-            [
-                (subjects.memory_event(agent, events.kind_of(event)), msgspec.json.encode(event))
-                for _, event in new
-            ]
-        )
-        await live.follower.reach(max(sequences, default=0))
+        with _in_doubt_on_failure(alone=len(new) == 1):
+            sequences = await live.bus.store(
+                [
+                    (
+                        subjects.memory_event(agent, events.kind_of(event)),
+                        msgspec.json.encode(event),
+                    )
+                    for _, event in new
+                ]
+            )
+        with _in_doubt_on_failure():
+            await live.follower.reach(max(sequences, default=0))
         hrm = live.projection.hrm(agent)
         for (index, event), seq in zip(new, sequences, strict=True):
             known[index] = _outcome(hrm, event, seq)
@@ -190,6 +195,20 @@ class Writes:
             if (row := rows.at_seq(outcome.seq)) != NO_ROW:
                 return rows.record(row).memory_id
         return event.memory_id or default_memory_id(agent, event.event_id or "")
+
+
+@contextmanager
+def _in_doubt_on_failure(*, alone: bool = False) -> Iterator[None]:
+    """Once events are sent, an error no longer means that none was stored.
+
+    The exception is the server's refusal of an event that was sent `alone`.
+    """
+    try:
+        yield
+    except ReverieError as error:
+        if alone and isinstance(error, JetStreamError | NoResponders | InvalidInput):
+            raise
+        raise TimedOut(str(error)) from None
 
 
 def _sources(event: events.Event) -> list[str]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from reverie.api import replies, requests
+from reverie.api import observing, replies, requests
 from reverie.api.server import Server, run_together
 from reverie.api.verbs import Verbs
 from reverie.errors import Unavailable
@@ -16,6 +16,7 @@ from reverie.log.follower import Follower
 from reverie.log.message import Checkpoint, Message
 from reverie.substrate import history
 from reverie.substrate.collective import Collective
+from reverie.substrate.timeline import timeline
 
 _REPORT_GAP_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 30
@@ -26,10 +27,12 @@ class Substrate:
         self._bus = bus
         self._collective = Collective()
         self._changed = asyncio.Event()
+        self._timeline: tuple[int, observing.Timeline] | None = None
         self.follower = Follower(bus, streams.SUBSTRATE, self._load, self._apply)
 
     async def _load(self) -> Checkpoint:
         self._collective, position = await history.load(self._bus)
+        self._timeline = None
         self._changed.set()
         return position
 
@@ -56,6 +59,12 @@ class Substrate:
             return self._collective.status()
         return (await history.load(self._bus, at))[0].status()
 
+    async def timeline(self, _: str, request: requests.Request) -> observing.Timeline:
+        seq = await self.follower.fresh()
+        if self._timeline is None or self._timeline[0] != seq:
+            self._timeline = seq, await timeline(self._bus)
+        return self._timeline[1]
+
     async def rejected(self, _: str, request: requests.Request) -> replies.Rejections:
         await self.follower.fresh()
         return replies.Rejections(self._collective.tally.rejections, None)
@@ -72,5 +81,6 @@ async def run(bus: Bus) -> None:
     async with Server(bus, "substrate") as server:
         await server.serve(Verbs.substrate, substrate.state)
         await server.serve(Verbs.substrate_rejected, substrate.rejected)
+        await server.serve(Verbs.substrate_timeline, substrate.timeline)
         await server.report(substrate.status)
         await run_together(substrate.follower.run(), substrate.report())

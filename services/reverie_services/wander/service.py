@@ -20,7 +20,7 @@ async def wander(client: Client, request: Wander) -> Wandered:
     reply = Wandered(pathway.mix.seeds, found, trace, None, view.seq, view)
     if request.persist and found:
         pair = found[0].memories
-        first, second = (scenes.cited(memory, scenes.best_quotes(memory)[0]) for memory in pair)
+        first, second = (scenes.cited(memory, scenes.best_quote(memory)) for memory in pair)
         text = f"An imagined connection: {first} may have to do with {second}."
         synthesis = pathway.synthetic("synthesis", text, pair)
         links = [

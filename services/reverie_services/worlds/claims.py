@@ -46,19 +46,9 @@ class Relation(Enum):
 
 def is_small_talk(text: str, source: str | None) -> bool:
     """Whether it is nothing but greetings, thanks and the like."""
-    if len(text) > 200:
-        return False
-    words = re.findall(r"\w+", text[terms.after_speaker(text, source) :])
-    return all(
-        terms.is_filler(word.lower())
-        or _stem(word.lower()) in lexicon.PLEASANTRIES
-        or (
-            word.istitle()
-            and index
-            and words[index - 1].lower() in ("hi", "hey", "hello", "thanks")
-        )
-        for index, word in enumerate(words)
-    ) and not re.search(r"\b(?:I|[Ww]e|[Mm]y) \w+ \w+ (?:in|on|at|every)\b", text)
+    said = text[terms.after_speaker(text, source) :].strip()
+    about_someone = re.search(r"\b(?:I|[Ww]e|[Mm]y) \w+ \w+ (?:in|on|at|every)\b", said[:200])
+    return len(said) <= 200 and not about_someone and not terms.substance(said)
 
 
 def claims_in(text: str, source: str | None) -> list[Claim]:
@@ -115,7 +105,7 @@ def _stem(word: str) -> str | None:
 
 
 def _words(sentence: str) -> list[str]:
-    text = terms.fold_case(sentence).replace("’", "'").rstrip(".! ")
+    text = terms.fold_case(terms.without_addressee(sentence)).replace("’", "'").rstrip(".! ")
     if _SOME_IDIOM.search(text):
         for pattern, meaning in lexicon.IDIOMS:
             text = pattern.sub(meaning, text)
@@ -132,6 +122,8 @@ def _is_padding(word: str) -> bool:
 
 def _is_general(sentence: str, words: list[str]) -> bool:
     """Whether it can be about more than one occasion."""
+    if sentence.startswith(("[", "(")) or re.search(r"['’]ll\b", sentence):
+        return False
     if sentence.endswith(("?", "？", ":")) or not 2 < len(words) <= _MAX_WORDS:
         return False
     if words[0].rstrip("'") in lexicon.POINTING or "you" in words[1:] or "your" in words[1:]:
@@ -152,7 +144,7 @@ def _claim(sentence: str, start: int, source: str | None) -> Claim | None:
         return None
     reading = _Reading(words, next(terms.keywords(source or ""), None) or "i")
     topics = list(dict.fromkeys(reading.topics))
-    if not 2 <= len(topics) <= _MAX_TOPICS or all(t in lexicon.PLEASANTRIES for t in topics[1:]):
+    if not 2 <= len(topics) <= _MAX_TOPICS or not terms.substance(sentence):
         return None
     return Claim(
         start,

@@ -178,14 +178,6 @@ ONE_OFF = frozenset(
 POINTING = frozenset(
     """
     that this it these those there here what how you your he she they let lets keep take good
-    glad hope thanks thank congrats congratulations sounds looks see talk such so can't cant
+    glad hope thanks thank congrats congratulations sounds looks see talk such so same
     """.split()  # noqa: SIM905
-)
-PLEASANTRIES = _stems(
-    """
-    morning afternoon evening night day weekend later soon care luck lot much million help helpful
-    appreciate worries problem pleasure meet see talk chat glad hear got understood noted perfect
-    excellent wonderful lovely brilliant fantastic congrats congratulations hope going doing
-    everyone makes sense anytime take today long time proud happy kind words support
-    """
 )

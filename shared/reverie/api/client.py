@@ -1,6 +1,7 @@
 """The asynchronous client."""
 
 import asyncio
+import time
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,15 +12,16 @@ from msgspec import Struct
 
 from reverie.api import paging, replies, requests
 from reverie.api.verbs import AdminVerb, R, Verb, Verbs
-from reverie.errors import BY_CODE, Busy, InvalidInput, ReverieError
+from reverie.errors import BY_CODE, Busy, InvalidInput, ReverieError, TimedOut, Unavailable
 from reverie.ids import agent_for, derived_id
 from reverie.log import subjects
-from reverie.log.bus import Bus, NoResponders, open_bus
+from reverie.log.bus import Bus, open_bus
 
 ERROR_HEADER = "Nats-Service-Error"
 DEFAULT_TIMEOUT = 60.0
 # Together about two seconds: long enough for a service that is reconnecting.
 _RETRY_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.6, 0.8)
+_FIRST_PATIENCE = 3.0  # then the request, or its reply, may have been lost with a process
 
 
 class Client(Verbs):
@@ -62,24 +64,56 @@ class Client(Verbs):
         return written
 
     async def _send(self, verb: Verb[..., R], request: Struct) -> R:
+        try:
+            reply = await self._exchange(verb, _encode(request), repeatable=True)
+        except TimedOut as error:
+            if event_id := getattr(request, "event_id", None):
+                error.event_id = event_id
+                error.args = (
+                    f"{error}. The write may or may not be stored; repeating it with the "
+                    f"event_id {event_id} is safe",
+                )
+            raise
+        return msgspec.json.decode(reply, type=verb.reply)
+
+    async def forward(self, verb: Verb[..., Any], body: bytes) -> bytes:
+        """The reply's JSON, for a request that is JSON already and may have no `event_id`."""
+        return await self._exchange(verb, body, repeatable=verb.access == "read")
+
+    async def _exchange(self, verb: Verb[..., Any], body: bytes, *, repeatable: bool) -> bytes:
+        """Tries again after a refusal; and, if the request is `repeatable`, after silence."""
         if isinstance(verb, AdminVerb):
             subject = subjects.admin(verb.name)
         else:
             subject = subjects.api(agent_for(self.agent_id, None), verb.name)
-        body = _encode(request)
-        for delay in self._delays:
+        deadline, delays = time.monotonic() + self.timeout, iter(self._delays)
+        patience = _FIRST_PATIENCE if repeatable and self._delays else self.timeout
+        doubt: TimedOut | None = None
+        while True:
             try:
-                return await self._request(subject, body, verb)
-            except (NoResponders, Busy):
+                return await self._request(
+                    subject, body, verb, min(patience, deadline - time.monotonic())
+                )
+            except TimedOut as error:
+                if not repeatable or not self._delays or time.monotonic() >= deadline - 0.1:
+                    raise
+                doubt, patience = error, patience * 3
+                await asyncio.sleep(0.1)
+            except (Unavailable, Busy) as error:
+                # Once a write is in doubt, only an answer can settle it.
+                delay = next(delays, 1.0 if doubt and verb.access != "read" else None)
+                if delay is None or time.monotonic() + delay >= deadline:
+                    raise (doubt or error) from None
                 await asyncio.sleep(delay)
-        return await self._request(subject, body, verb)
 
-    async def _request(self, subject: str, body: bytes, verb: Verb[..., R]) -> R:
-        reply = await self.bus.request(subject, body, self.timeout, f"the {verb.service} service")
+    async def _request(
+        self, subject: str, body: bytes, verb: Verb[..., Any], timeout: float
+    ) -> bytes:
+        reply = await self.bus.request(subject, body, timeout, f"the {verb.service} service")
         if reply.headers and ERROR_HEADER in reply.headers:
             error = msgspec.json.decode(reply.data, type=replies.Failure).error
             raise BY_CODE.get(error.code, ReverieError)(error.message)
-        return msgspec.json.decode(reply.data, type=verb.reply)
+        return reply.data
 
 
 @asynccontextmanager

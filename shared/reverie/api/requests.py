@@ -1,6 +1,6 @@
 """What each verb takes. Unlike an event, a request with an unknown field is an error."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Raw, Struct
 
@@ -130,6 +130,9 @@ class History(View):
 class List(View):
     limit: Limit = 100
     cursor: Cursor = None
+    order: Annotated[
+        Literal["newest", "created"], Meta(description="by occurred_at, or as first stored")
+    ] = "newest"
 
 
 class Diff(View):

@@ -18,7 +18,7 @@ from nats.aio.subscription import Subscription
 
 from reverie.api.client import ERROR_HEADER
 from reverie.api.replies import ErrorBody, Failure, ServiceStatus
-from reverie.api.verbs import VERBS, AdminVerb, R, Verb
+from reverie.api.verbs import AdminVerb, R, Verb
 from reverie.decoding import decode
 from reverie.errors import Busy, InvalidInput, ReverieError
 from reverie.ids import checked_agent
@@ -28,7 +28,6 @@ from reverie.log.bus import Bus
 MAX_IN_FLIGHT = 2048
 MAX_IN_FLIGHT_BYTES = 64 << 20
 
-_AGENT_VERBS = [name for name, verb in VERBS.items() if not isinstance(verb, AdminVerb)]
 log = structlog.get_logger()
 
 
@@ -45,9 +44,12 @@ class Server:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with suppress(nats.errors.Error):
+        with suppress(nats.errors.Error, TimeoutError):
             for subscription in self._subscriptions:
                 await subscription.unsubscribe()
+            await self._bus.nats.flush(1)
+        if self._tasks:  # most requests can still be answered
+            await asyncio.wait(self._tasks, timeout=0.5)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -72,20 +74,17 @@ class Server:
 
         await self.on(subjects.status(self._service), answer)
 
-    async def refuse_unknown(self) -> None:
-        """Answers requests that no service would, such as one to an agent id with a dot in it."""
+    async def refuse_dotted_agents(self) -> None:
+        """Says why an e-mail address is no agent id.
+
+        A wider subscription would also hide from callers that a service is not running.
+        """
 
         async def refuse(message: Msg) -> Struct:
-            agent, _, verb = message.subject.split(".", 2)[2].rpartition(".")
-            checked_agent(agent)
-            raise InvalidInput(f"unknown verb {verb[:64]!r}; use {', '.join(_AGENT_VERBS)}")
+            checked_agent(message.subject.split(".", 2)[2].rpartition(".")[0])
+            raise AssertionError("an id with a dot cannot pass")
 
-        async def receive(message: Msg) -> None:
-            parts = message.subject.split(".")
-            if len(parts) != 4 or parts[3] not in _AGENT_VERBS:
-                await self._answer(message, refuse(message))
-
-        await self._subscribe(subjects.ANY_API, "unknown", receive)
+        await self.on(subjects.api("*", "*.>"), refuse)
 
     async def on(self, subject: str, answer: Callable[[Msg], Coroutine[Any, Any, Struct]]) -> None:
         async def receive(message: Msg) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, ParamSpec, Protocol, TypeVar, cast, ov
 
 from msgspec import Struct
 
-from reverie.api import replies, requests, simulation, worlds
+from reverie.api import observing, replies, requests, simulation, worlds
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=Struct)
@@ -72,6 +72,7 @@ class Verbs:
     list = Verb(requests.List, replies.Listed, "Page through memories, newest first")
     stats = Verb(requests.View, replies.Stats, "Count memories, and hash them into a digest")
     diff = Verb(requests.Diff, replies.Changes, "Show what changed between two times")
+    constellation = Verb(observing.Constellation, observing.Sky, "Lay memories out on a map")
     rejected = Verb(requests.Page, replies.Rejections, "List the agent's skipped events")
 
     wander = Verb(
@@ -115,6 +116,9 @@ class Verbs:
     substrate = AdminVerb(
         requests.Moment, replies.SubstrateStatus, "Measure the substrate", service="substrate"
     )
+    substrate_timeline = AdminVerb(
+        requests.Request, observing.Timeline, "Replay the substrate in frames", service="substrate"
+    )
     substrate_rejected = AdminVerb(
         requests.Request, replies.Rejections, "List its last skipped events", service="substrate"
     )
@@ -123,3 +127,7 @@ class Verbs:
 VERBS: dict[str, Verb[..., Any]] = {
     name: verb for name, verb in vars(Verbs).items() if isinstance(verb, Verb)
 }
+# These can also be asked of a .hrm file.
+FILE_VERBS = frozenset(
+    {"recall", "get", "history", "list", "stats", "diff", "dreams", "constellation"}
+)

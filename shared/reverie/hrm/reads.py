@@ -101,25 +101,31 @@ def _version(view: View, row: int) -> replies.Version:
 
 
 def list_memories(view: View, request: requests.List, max_bytes: int) -> replies.Listed:
-    """Newest first by `occurred_at`, then by log order."""
     rows, mask = view.hrm.rows, view.admitted
-    occurred_at, seq = rows.occurred_at.view()[: view.size], rows.seq.view()[: view.size]
+    times, seq = rows.occurred_at.view()[: view.size], rows.seq.view()[: view.size]
+    if request.order == "created":
+        times = -seq[rows.origin.view()[: view.size]]
     if request.cursor:
         time, position = paging.cursor_numbers(request.cursor, 2)
-        mask = mask & ((occurred_at < time) | (occurred_at == time) & (seq < position))
+        mask = mask & ((times < time) | (times == time) & (seq < position))
     remaining = np.flatnonzero(mask)
-    chosen = newest(rows, remaining, request.limit)
+    chosen = _highest(times, remaining, request.limit)
     page = paging.fitting(memories_at(rows, chosen), max_bytes)
     cursor = None
     if len(page) < len(remaining):
         last = chosen[len(page) - 1]
-        cursor = f"{occurred_at[last]}:{seq[last]}"
+        cursor = f"{times[last]}:{seq[last]}"
     return replies.Listed(page, cursor, view.viewpoint)
 
 
 def newest(rows: Rows, among: Array, limit: int) -> Array:
     """The latest of these rows by `occurred_at`, newest first."""
-    times = rows.occurred_at.view()[among]
+    return _highest(rows.occurred_at.view(), among, limit)
+
+
+def _highest(keys: Array, among: Array, limit: int) -> Array:
+    """Of equal keys, the later row comes first."""
+    times = keys[among]
     if len(among) > limit:
         recent = times >= np.partition(times, -limit)[-limit]
         among, times = among[recent], times[recent]
@@ -151,6 +157,10 @@ def _digest(rows: Rows, mask: Array) -> str:
     lanes = rows.digest.view().reshape(-1, 2)[: len(mask)]
     sums = np.array([lanes[:, lane] @ mask for lane in (0, 1)], "<u8")
     return hashlib.sha256(sums.tobytes()).hexdigest()
+
+
+def rejected_count(hrm: Hrm) -> int:
+    return hrm.strays.state.values.count(REJECTED)
 
 
 def rejections(hrm: Hrm, after: int) -> Iterator[replies.Rejection]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from reverie.errors import Damaged, InvalidInput
-from reverie.importing import json_rows, table_rows
+from reverie.importing import chats, json_rows, table_rows
 from reverie.importing.rows import (
     MAX_ROW_CHARACTERS,
     UNDECODABLE,
@@ -19,6 +19,7 @@ from reverie.replay.packing import MAGIC
 
 _HEAD_LINES = 30  # not counting empty ones
 _ARRAY = re.compile(r"\[\s*([\[\]{\"\d]|null|$)")
+_RESULTS = re.compile(r'\{\s*"results"\s*:\s*\[')  # as mem0 gives them, in any number
 _UNKNOWN = (
     "this is neither JSON nor a table with a `content` column. If it is not UTF-8, "
     "name its --encoding"
@@ -32,7 +33,7 @@ def read_rows(file: io.BufferedReader, encoding: str | None = None) -> Iterator[
         if file.peek(len(MAGIC)).startswith(MAGIC):
             yield from _hrm_rows(file)
         else:
-            yield from _text_rows(_lines(file, encoding))
+            yield from chats.adapted(_text_rows(_lines(file, encoding)))
     except Unreadable as error:
         yield BadRow(error.line, f"{error}. The rest of the file was not read")
     except Damaged as error:
@@ -72,6 +73,8 @@ def _text_rows(lines: Iterator[str]) -> Iterator[Row | BadRow]:
     filled = [line.strip() for line in head if line.strip()]
     if not filled:
         return json_rows.from_lines(everything)
+    if _RESULTS.match("".join(filled[:3])):
+        return json_rows.from_document(everything, wrapped=True)
     if _ARRAY.match(filled[0]) or _opens_long_object(filled):
         return json_rows.from_document(everything)
     if not filled[0].startswith("{") and (header := table_rows.find_header(head)):

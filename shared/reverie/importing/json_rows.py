@@ -24,15 +24,22 @@ def from_lines(lines: Iterator[str]) -> Iterator[Row | BadRow]:
             yield _row(number, text.removesuffix(","))
 
 
-def from_document(lines: Iterator[str]) -> Iterator[Row | BadRow]:
-    """The items of arrays, and objects outside any. One that is not valid JSON spoils no other."""
+def from_document(lines: Iterator[str], *, wrapped: bool = False) -> Iterator[Row | BadRow]:
+    """The items of arrays, and objects outside any. One that is not valid JSON spoils no other.
+
+    If `wrapped`, the rows are the first array inside an object, and nothing else is.
+    """
     window = _Window(lines)
+    while wrapped and window.next_character() != "[":
+        window.take(1)
     in_array = False
     while first := window.next_character():
         line = window.line
         if first == ("]" if in_array else "["):
             in_array = not in_array
             window.take(1)
+            if wrapped and not in_array:
+                return
             continue
         row = _row(line, window.take(window.value_length()))
         if isinstance(row, BadRow) and window.line > line:

@@ -63,6 +63,8 @@ class Reader:
             self._spellings[kind] = _spellings_of(KINDS[kind], self._date_order)
         read = self._spellings[kind]
         values = {name: read[name](value, name) for name, value in given.items() if name in read}
+        for name in given.keys() - read.keys():
+            self._ignore(name)
         event = convert(values, KINDS[kind])
         event.check()
         fields = {"kind": kind} | msgspec.to_builtins(event)
@@ -76,13 +78,16 @@ class Reader:
         fields: dict[str, Any] = {}
         for name, value in row.items():
             if (field := field_named(name)) is None:
-                if len(self.ignored) < _MAX_IGNORED_NAMES and name[:40] not in self.ignored:
-                    self.ignored.append(name[:40])
+                self._ignore(name)
             elif value not in (None, ""):
                 if field in fields:
                     raise InvalidInput(f"the row gives {field} twice")
                 fields[field] = value
         return fields
+
+    def _ignore(self, name: str) -> None:
+        if len(self.ignored) < _MAX_IGNORED_NAMES and name[:40] not in self.ignored:
+            self.ignored.append(name[:40])
 
     def _next_id(self, fingerprint: bytes) -> str:
         earlier = self._repeats.get(fingerprint) or 0

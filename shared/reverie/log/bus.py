@@ -13,7 +13,7 @@ import nats.errors
 from nats.aio.client import Client as Nats
 from nats.aio.msg import Msg
 
-from reverie.errors import InvalidInput, TimedOut, Unavailable
+from reverie.errors import TimedOut, TooLarge, Unavailable
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
 JETSTREAM_TIMEOUT = 10.0
@@ -130,7 +130,7 @@ class Bus:
         except nats.errors.NoRespondersError:
             raise NoResponders(f"{responder} is not running. Start it with `reverie up`") from None
         except nats.errors.MaxPayloadError:
-            raise InvalidInput(
+            raise TooLarge(
                 f"the message is larger than the server's max_payload, {self.max_payload:,} bytes"
             ) from None
         except TimeoutError:

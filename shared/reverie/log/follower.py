@@ -39,8 +39,13 @@ class Follower:
         self._settled = asyncio.Event()  # there is a tail or a failure
         self._doubted = asyncio.Event()
         self._inspecting = asyncio.Lock()
-        self._created = ""
+        self._created, self._head = "", 0
         self._audited: tuple[int, int, int] | None = None
+
+    @property
+    def lag(self) -> int:
+        """How far the projection is behind the log as it was last seen."""
+        return max(0, self._head - self._tail.position) if self._tail else 0
 
     async def run(self) -> None:
         while True:
@@ -124,6 +129,7 @@ class Follower:
             raise _Reload from None
         if found.created != self._created or found.last_seq < position:
             raise _Reload
+        self._head = found.last_seq
         signs = (found.first_seq, found.deleted, self._bus.nats.stats["reconnects"])
         # While an erasure deletes messages, only the periodic inspection pays for audits.
         if signs != self._audited and not (urgent and self._expects_deletions()):

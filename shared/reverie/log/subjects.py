@@ -4,7 +4,6 @@
 KANNAKA_ORDER = "KANNAKA.events.memory.*.*"
 KANNAKA_ORDER_MAPPED = "KANNAKA.events.{{wildcard(1)}}.memory.{{wildcard(2)}}"
 
-ANY_API = "KANNAKA.api.>"
 PHI = "KANNAKA.substrate.phi"
 
 

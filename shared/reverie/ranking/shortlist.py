@@ -36,7 +36,12 @@ def gather(
         rows, relevance = _recent_and_heavy(view, facts)
     else:
         past = facts[table.occurred_at.view()[facts] <= view.clock]
-        recent = newest(table, past if len(past) else facts, _RECENT)
+        latest = newest(table, past if len(past) else facts, 3 * _RECENT)
+        view.hrm.settle()
+        # The longest of them, since a talk ends with its goodbyes.
+        recent = latest[
+            np.argsort(-view.hrm.postings.length.view()[latest], kind="stable")[:_RECENT]
+        ]
         rows, relevance = _around(view, *_like(view, int(rng.choice(recent))), facts, recent, rng)
     described = (
         _described(view, int(row), float(score), float(mass))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 from reverie import events, terms
 from reverie.api.replies import Memory
@@ -16,29 +17,33 @@ FORMS = (
     "In an imagined scene, {} comes round again, this time together with {}.",
 )
 _FRAGMENT_CHARACTERS = 200
-_BEST_LENGTH = 9  # keywords
+_SENTENCES = 12
+_LEAST_LENGTH, _BEST_LENGTH = 4, 9  # keywords
 _CAPTION = re.compile(r"\s*\[")
 
 
-def best_quotes(memory: Memory) -> list[events.Quote]:
-    """The memory's sentences that say most, best first: statements, and not greetings."""
+def best_quote(memory: Memory) -> events.Quote:
+    """The memory's sentence that says most: a statement, and not a greeting."""
     text, offset = memory.content, terms.after_speaker(memory.content, memory.source)
     ranked = []
-    for start, end in terms.sentences(text[offset:]):
+    for start, end in islice(terms.sentences(text[offset:]), _SENTENCES):
         start, end = start + offset, end + offset
         if end - start > _FRAGMENT_CHARACTERS:
             limit = start + _FRAGMENT_CHARACTERS
             end = space if (space := text.rfind(" ", start, limit)) > start else limit
         sentence = text[start:end]
-        substance = len(terms.terms_of(sentence)) - sum(
-            terms.is_filler(word) and word not in terms.STOP_WORDS
-            for word in re.findall(r"\w+", sentence.lower())
-        )
+        substance = len(terms.substance(sentence))
         aside = sentence.endswith("?") or _CAPTION.match(sentence) is not None
         ranked.append((aside, -min(substance, _BEST_LENGTH), start, start + len(sentence.rstrip())))
     ts = from_datetime(memory.ts)
-    spans = [span[2:] for span in sorted(ranked)] or [(0, min(len(text), _FRAGMENT_CHARACTERS))]
-    return [events.Quote(memory.memory_id, ts, start, end) for start, end in spans]
+    start, end = min(ranked)[2:] if ranked else (0, min(len(text), _FRAGMENT_CHARACTERS))
+    return events.Quote(memory.memory_id, ts, start, end)
+
+
+def says_something(memory: Memory) -> bool:
+    quote = best_quote(memory)
+    text = memory.content[quote.start : quote.end]
+    return len(terms.substance(text)) >= _LEAST_LENGTH and not _CAPTION.match(text)
 
 
 def cited(memory: Memory, quote: events.Quote) -> str:

@@ -7,14 +7,19 @@ import signal
 import stat
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from msgspec import Struct
 
 from reverie import settings
+from reverie.api.status import NOT_ANSWERING, NOT_RUNNING, service_status
 from reverie.embedding.sources import fetch_configured_model
 from reverie.errors import InvalidInput, Unavailable
 from reverie.log import streams
@@ -22,7 +27,6 @@ from reverie.log.bus import DEFAULT_URL, Bus, open_bus, without_secrets
 from reverie_services import SERVICES
 from reverie_services.cli.output import note
 from reverie_services.cli.serve import until_signalled
-from reverie_services.cli.status import NOT_ANSWERING, NOT_RUNNING, service_status
 
 if sys.platform == "win32":
     raise Unavailable("on Windows, run Reverie with `docker compose up`, or under WSL")
@@ -60,8 +64,7 @@ class Plan(Struct):
         """The command that starts our NATS, once nothing is in the way."""
         if self.port:
             nats_server.check_free(self.port, "--port")
-        if "gateway" in SERVICES:
-            nats_server.check_free(self.http_port, "--http-port")
+        nats_server.check_free(self.http_port, "--http-port")
         return nats_server.command(self.folder, self.port) if self.port else None
 
     @property
@@ -120,6 +123,41 @@ def start_detached(plan: Plan) -> instance.Instance:
         child.wait()
         raise
     return found
+
+
+async def join_or_start(chosen: str | None) -> str:
+    """The URL of the data directory's instance, which is started if need be.
+
+    If no directory was chosen, a Reverie on the default port, such as compose's, will do.
+    """
+    folder = settings.data_dir(chosen)
+    found = instance.running(folder)
+    if not (found or chosen or os.environ.get("REVERIE_DATA_DIR")):
+        with suppress(Unavailable):
+            async with open_bus(DEFAULT_URL) as bus:
+                if (await service_status(bus, "recall")).problem != NOT_RUNNING:
+                    return DEFAULT_URL
+    if found is None or not found.ready:
+        port, http_port = nats_server.free_port(4222), nats_server.free_port(settings.http_port())
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        plan = Plan(folder, port, f"nats://{nats_server.HOST}:{port}", http_port)
+        found = await _in_daemon_thread(partial(start_detached, plan))
+    return found.url
+
+
+async def _in_daemon_thread(work: Callable[[], instance.Instance]) -> instance.Instance:
+    """Unlike `to_thread`, this does not keep the process from ending while a model downloads."""
+    outcome = Future[instance.Instance]()
+
+    def run() -> None:
+        outcome.set_running_or_notify_cancel()
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def down(arguments: argparse.Namespace) -> None:
@@ -184,6 +222,5 @@ def _print_welcome(plan: Plan, problems: list[str], stop: str) -> None:
         '  reverie recall "Where does Ada live?" --agent ada',
         '  reverie recall "Where does Ada live?" --agent ada --as-of 2026-03-01',
     ]
-    if "gateway" in SERVICES:
-        lines.append(f"  open http://{nats_server.HOST}:{plan.http_port}")
+    lines.append(f"  open http://{nats_server.HOST}:{plan.http_port}")
     print("\n".join(lines), flush=True)

@@ -43,6 +43,15 @@ def check_free(port: int, option: str) -> None:
         raise Unavailable(f"cannot listen on port {port}: {reason}. {advice}") from None
 
 
+def free_port(wish: int) -> int:
+    try:
+        probe = socket.create_server((HOST, wish))
+    except OSError:
+        probe = socket.create_server((HOST, 0))
+    with probe:
+        return int(probe.getsockname()[1])
+
+
 def _binary() -> str:
     # Debian puts it in /usr/sbin, which is not on an ordinary user's PATH.
     path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"])

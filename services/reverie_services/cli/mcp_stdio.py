@@ -1,0 +1,72 @@
+"""`reverie mcp`. Standard output carries the protocol and nothing else."""
+
+import argparse
+import asyncio
+import json
+import os
+import sys
+from contextlib import AsyncExitStack
+from typing import Any
+
+from reverie import Client, InvalidInput, Unavailable, connect, settings
+from reverie.api.verbs import Verb
+from reverie_services.cli.options import chosen_agent
+
+
+class Backend:
+    """Connects in the background, so that the handshake waits neither for a start nor a model."""
+
+    def __init__(self, arguments: argparse.Namespace, stack: AsyncExitStack) -> None:
+        self._arguments, self._stack = arguments, stack
+        self._agent = chosen_agent(arguments)
+        self._connecting = asyncio.create_task(self._connect())
+
+    async def client(self, _: object, agent: str | None, verb: Verb[..., Any]) -> Client:
+        if agent not in (None, self._agent):
+            raise InvalidInput(f"this server is for the agent {self._agent} alone")
+        attempt = self._connecting
+        if attempt.done() and (attempt.exception() or not attempt.result().bus.nats.is_connected):
+            self._connecting = asyncio.create_task(self._connect())
+        return await asyncio.shield(self._connecting)
+
+    async def _connect(self) -> Client:
+        url = self._arguments.nats_url or os.environ.get("REVERIE_NATS_URL")
+        if not url:
+            from reverie_services.cli.local.commands import join_or_start
+
+            url = await join_or_start(self._arguments.data_dir)
+        try:
+            return await self._stack.enter_async_context(connect(url, agent=self._agent))
+        except OSError as error:
+            raise Unavailable(str(error)) from None
+
+    def stop(self) -> None:
+        if not self._connecting.cancel():
+            self._connecting.exception()  # a failure that no call asked about is not news
+
+
+async def run(arguments: argparse.Namespace) -> None:
+    if arguments.print_config:
+        print(json.dumps(_config(arguments), indent=2))
+        return
+    from mcp.server.stdio import stdio_server
+
+    from reverie.api.tools import tool_server
+
+    async with AsyncExitStack() as stack:
+        backend = Backend(arguments, stack)
+        stack.callback(backend.stop)
+        server = tool_server(backend.client, names_agent=lambda _: True)
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def _config(arguments: argparse.Namespace) -> dict[str, Any]:
+    """With the interpreter's full path, since a desktop client does not have the shell's PATH."""
+    command = ["-P", "-m", "reverie_services", "mcp", "--agent", chosen_agent(arguments)]
+    if arguments.data_dir or os.environ.get("REVERIE_DATA_DIR"):
+        command += ["--data-dir", str(settings.data_dir(arguments.data_dir))]
+    server: dict[str, Any] = {"command": sys.executable, "args": command}
+    if url := arguments.nats_url or os.environ.get("REVERIE_NATS_URL"):
+        server["env"] = {"REVERIE_NATS_URL": url}
+    return {"mcpServers": {"reverie": server}}

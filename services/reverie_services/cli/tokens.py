@@ -1,0 +1,52 @@
+"""`reverie token`."""
+
+import argparse
+import re
+
+from reverie import settings
+from reverie.api.tokens import RIGHTS, Tokens
+from reverie.errors import InvalidInput, NotFound
+from reverie.ids import checked_agent
+from reverie_services.cli.output import print_json, print_table
+
+
+def create_token(arguments: argparse.Namespace) -> None:
+    agents, asked = (re.findall(r"[^\s,;]+", text) for text in (arguments.agents, arguments.allow))
+    for pattern in agents:
+        checked_agent(re.sub(r"\*$", "_", pattern))
+    rights = [right for right in RIGHTS if right in map(str.lower, asked)]
+    if not agents or not rights or len(rights) != len(set(asked)):
+        raise InvalidInput("name at least one agent, and allow any of read, write and erase")
+    _print_token(arguments, _tokens(arguments).create(arguments.name, agents, rights))
+
+
+def list_token(arguments: argparse.Namespace) -> None:
+    grants = _tokens(arguments).grants()
+    if arguments.json:
+        print_json(
+            {"tokens": [{"name": g.name, "agents": g.agents, "rights": g.rights} for g in grants]}
+        )
+    else:
+        rows = [(grant.name, ",".join(grant.rights), ",".join(grant.agents)) for grant in grants]
+        print_table(("name", "may", "agents"), rows)
+
+
+def revoke_token(arguments: argparse.Namespace) -> None:
+    _tokens(arguments).revoke(arguments.name)
+
+
+def show_token(arguments: argparse.Namespace) -> None:
+    if not (path := _tokens(arguments).first_token).exists():
+        raise NotFound("the gateway has made no token: it needs none on loopback")
+    _print_token(arguments, path.read_text())
+
+
+def _tokens(arguments: argparse.Namespace) -> Tokens:
+    return Tokens(settings.data_dir(arguments.data_dir))
+
+
+def _print_token(arguments: argparse.Namespace, token: str) -> None:
+    if arguments.json:
+        print_json({"token": token})
+    else:
+        print(token)

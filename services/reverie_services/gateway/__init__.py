@@ -1,0 +1,1 @@
+"""Gateway: the verbs over HTTP and MCP, and the observatory page."""

@@ -1,0 +1,191 @@
+"""The routes. A verb's JSON goes to NATS and back untouched."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from reverie.api.client import Client
+from reverie.api.replies import Agents, ErrorBody, Failure
+from reverie.api.tools import Context, tool_server
+from reverie.api.verbs import Verb
+from reverie.decoding import convert
+from reverie.errors import InvalidInput, NotFound, ReverieError, Unauthorized
+from reverie.ids import checked_agent
+from reverie.log.bus import Bus
+from reverie_services.gateway import documents, files
+from reverie_services.gateway.guard import Guard, read_body
+from reverie_services.gateway.metrics import Metrics, statuses
+
+_JSON = "application/json"
+_PAGE = Path(__file__).parent / "page"
+_HEADERS = [
+    (
+        b"content-security-policy",
+        b"default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
+    ),
+    (b"x-content-type-options", b"nosniff"),
+    (b"cache-control", b"no-store"),
+]
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type=_JSON)
+
+
+def _failure(_: object, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        code = "not_found" if error.status_code == 404 else "invalid_request"
+        response = _json(Failure(ErrorBody(code, error.detail)), error.status_code)
+        response.headers.update(error.headers or {})
+        return response
+    assert isinstance(error, ReverieError)
+    response = _json(Failure(ErrorBody(error.code, str(error))), error.status)
+    if isinstance(error, Unauthorized):
+        response.headers["www-authenticate"] = "Bearer"
+    return response
+
+
+class Gateway:
+    def __init__(self, bus: Bus, guard: Guard) -> None:
+        self._bus, self._guard = bus, guard
+        self._files, self._metrics = files.Files(), Metrics()
+        tools = tool_server(self._mcp_client, lambda context: bool(_agent_in_url(context)))
+        self._mcp = StreamableHTTPSessionManager(
+            tools, json_response=True, stateless=True, max_request_body_size=bus.max_payload
+        )
+        self._app: ASGIApp = Starlette(
+            routes=[
+                Route("/api/agents/{agent}/{verb}", self._agent_verb, methods=["POST"]),
+                *(Route(path, self._server_verb) for path in documents.SERVER_PATHS),
+                Route("/api/hrm/replay", self._replay),
+                Route("/api/files", self._open_file, methods=["POST"]),
+                Route("/api/files/{id}/{verb}", self._file_verb, methods=["POST"]),
+                Route("/openapi.json", lambda _: _json(documents.openapi())),
+                Route("/schemas/events.json", lambda _: _json(documents.event_schemas())),
+                Route("/healthz", self._health),
+                Route("/metrics", self._prometheus),
+                Route("/", lambda _: FileResponse(_PAGE / "index.html")),
+                Mount("/page", StaticFiles(directory=_PAGE)),
+            ],
+            exception_handlers={ReverieError: _failure, HTTPException: _failure},
+        )
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with self._mcp.run():
+            yield
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message.get("headers", ()), *_HEADERS]
+            await send(message)
+
+        app, request = self._app, Request(scope)
+        try:
+            self._guard.check_origin(request)
+            if scope["path"].rstrip("/") == "/mcp":
+                self._guard.grant(request)
+                app = self._mcp.handle_request
+        except ReverieError as error:
+            app = _failure(request, error)
+        await app(scope, receive, send_with_headers)
+
+    async def _agent_verb(self, request: Request) -> Response:
+        started, grant = time.perf_counter(), self._guard.grant(request)
+        if (verb := documents.AGENT_VERBS.get(request.path_params["verb"])) is None:
+            raise NotFound(f"unknown verb; use one of {', '.join(documents.AGENT_VERBS)}")
+        grant.check(agent := checked_agent(request.path_params["agent"]), verb.access)
+        status = 200
+        try:
+            body = await read_body(request, _JSON, self._bus.max_payload)
+            return Response(await Client(self._bus, agent).forward(verb, body), media_type=_JSON)
+        except ReverieError as error:
+            status = error.status
+            raise
+        finally:
+            self._metrics.latency.labels(verb.name, status).observe(time.perf_counter() - started)
+
+    async def _server_verb(self, request: Request) -> Response:
+        grant, verb = self._guard.grant(request), documents.SERVER_PATHS[request.url.path]
+        if verb.reply is not Agents:
+            grant.check("*", "read")
+        fields: dict[str, Any] = dict(request.query_params)
+        if fields.get("limit", "").isdecimal() and len(fields["limit"]) < 10:
+            fields["limit"] = int(fields["limit"])
+        reply = await Client(self._bus, None).call(verb, convert(fields, verb.request))
+        if isinstance(reply, Agents):
+            reply = await self._visible(
+                reply, grant.covers if "read" in grant.rights else lambda _: False
+            )
+        return _json(reply)
+
+    async def _visible(self, page: Agents, covers: Any) -> Agents:
+        """A limited token gets its own agents in one reply, as a cursor would name another's."""
+        while page.cursor and not covers("*"):
+            more = await Client(self._bus, None).agents(cursor=page.cursor)
+            page = Agents([], page.counts | more.counts, more.cursor)
+        counts = {agent: count for agent, count in page.counts.items() if covers(agent)}
+        return Agents(list(counts), counts, page.cursor)
+
+    async def _replay(self, request: Request) -> Response:
+        """The constellation in one piece. Its later pages repeat the first one's view."""
+        grant, query = self._guard.grant(request), request.query_params
+        grant.check(agent := checked_agent(query.get("agent", "")), "read")
+        fields: dict[str, Any] = {"as_of": query.get("to"), "include": query.getlist("include")}
+        fields["include_synthetic"] = query.get("include_synthetic") == "true"
+        client = Client(self._bus, agent)
+        sky = await client.constellation(**fields)
+        while sky.cursor:
+            page = await client.constellation(
+                **fields, cursor=sky.cursor, as_of_seq=sky.view.seq, at=sky.view.at
+            )
+            sky.nodes, sky.cursor = sky.nodes + page.nodes, page.cursor
+        return _json(sky)
+
+    async def _open_file(self, request: Request) -> Response:
+        self._guard.grant(request)
+        body = await read_body(request, "application/octet-stream", files.MAX_BYTES)
+        return _json(await self._files.open(body))
+
+    async def _file_verb(self, request: Request) -> Response:
+        self._guard.grant(request)
+        body, path = await read_body(request, _JSON, self._bus.max_payload), request.path_params
+        return _json(await self._files.answer(path["id"], path["verb"], body))
+
+    async def _health(self, _: Request) -> Response:
+        """Healthy while memories can be read and written, whatever else is down."""
+        ready = {status.service: status.ready for status in await statuses(self._bus)}
+        return _json({"ok": ready["recall"], "services": ready}, 200 if ready["recall"] else 503)
+
+    async def _prometheus(self, request: Request) -> Response:
+        self._guard.grant(request).check("*", "read")
+        return Response(await self._metrics.text(self._bus), media_type=CONTENT_TYPE_LATEST)
+
+    async def _mcp_client(
+        self, context: Context, named: str | None, verb: Verb[..., Any]
+    ) -> Client:
+        agent = _agent_in_url(context) or named
+        if not agent or named not in (None, agent):
+            raise InvalidInput("name one agent: as the `agent` argument, or as /mcp?agent=...")
+        assert context.request is not None
+        self._guard.grant(context.request).check(checked_agent(agent), verb.access)
+        return Client(self._bus, agent)
+
+
+def _agent_in_url(context: Context) -> str | None:
+    agent: str | None = context.request.query_params.get("agent") if context.request else None
+    return agent

@@ -1,0 +1,45 @@
+"""`.hrm` files that the observatory has opened. They are held in memory, and never stored."""
+
+import asyncio
+import hashlib
+import io
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from reverie.api.verbs import FILE_VERBS, VERBS
+from reverie.decoding import decode
+from reverie.errors import Damaged, InvalidInput, NotFound
+
+MAX_BYTES = 128 << 20
+_KEPT = 3
+
+
+class Files:
+    def __init__(self) -> None:
+        self._opened: dict[str, Any] = {}
+        self._worker = ThreadPoolExecutor(1, "files")  # an HRM is not for two threads at once
+
+    async def open(self, data: bytes) -> dict[str, str]:
+        """Its id is a hash of the file, so only someone who has the file can name it."""
+
+        def work() -> dict[str, str]:
+            from reverie.replay.opened import OpenedFile
+
+            file_id = hashlib.sha256(data).hexdigest()[:32]
+            self._opened[file_id] = opened = OpenedFile(io.BytesIO(data), "the file")
+            for oldest in list(self._opened)[:-_KEPT]:
+                del self._opened[oldest]
+            return {"id": file_id, "source": opened.source}
+
+        try:
+            return await asyncio.wrap_future(self._worker.submit(work))
+        except Damaged as error:
+            raise InvalidInput(str(error)) from None
+
+    async def answer(self, file_id: str, verb: str, body: bytes) -> object:
+        if file_id not in self._opened:
+            raise NotFound("that file is no longer open here; open it again")
+        if verb not in FILE_VERBS:
+            raise NotFound(f"a file answers only {', '.join(sorted(FILE_VERBS))}")
+        request = decode(body or b"{}", VERBS[verb].request)
+        return await asyncio.wrap_future(self._worker.submit(self._opened[file_id].answer, request))
