@@ -56,7 +56,7 @@ class Lance:
 
     def recall(self, query: str) -> list:
         search = self._table.search(query_type="hybrid").vector(embed(query)).text(query)
-        return search.distance_type("cosine").select(["text", "ts"]).limit(10).to_list()
+        return search.distance_type("cosine").limit(10).to_list()
 
 
 class Chroma:

@@ -44,7 +44,7 @@ class Cluster(Struct):
 
 
 class Activity(Struct):
-    """Events over the agent's whole history, in equal spans of `ts`."""
+    """Real events over the agent's whole history, in equal spans of `ts`."""
 
     start: datetime
     end: datetime

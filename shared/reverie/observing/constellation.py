@@ -140,13 +140,14 @@ def _labelled(hrm: Hrm, rows: Array, places: Array, clusters: Array) -> list[Clu
         ranked = sorted(own, key=lambda word: -(own[word] ** 2) / (everywhere[word] + 1))
         stems = {tuple(terms.keywords(w)): w for w in ranked[:40][::-1] if not terms.is_filler(w)}
         words = sorted(stems.values(), key=ranked.index)[:3]
-        x, y = np.median(places[clusters == cluster], axis=0).tolist()
+        own_places = places[clusters == cluster]  # the label goes near the top, to hide few points
+        x, y = float(np.median(own_places[:, 0])), float(np.quantile(own_places[:, 1], 0.15))
         labelled.append(Cluster(cluster, " · ".join(words), x, y, int((clusters == cluster).sum())))
     return labelled
 
 
 def _activity(hrm: Hrm) -> Activity | None:
-    moments = hrm.rows.ts.view()[hrm.rows.flags.view() & (ERASE | ERASED) == 0]
+    moments = hrm.rows.ts.view()[hrm.rows.flags.view() & (ERASE | ERASED | SYNTHETIC) == 0]
     if not len(moments):
         return None
     start, end = int(moments.min()), int(moments.max())

@@ -22,7 +22,8 @@ const refreshSky = coalesced(async () => {
   sky.show(next, at);
   sky.light(ids);
   timeline.show(next.activity ?? null);
-  const total = counted(next.total, "memory", "memories");
+  const imagined = next.sampled ? 0 : next.nodes.filter((node) => node.synthetic).length;
+  const total = counted(next.total - imagined, "memory", "memories") + (imagined ? `, ${imagined} imagined` : "");
   byId("source").textContent = next.source ?? "";
   byId("count").textContent = next.sampled ? `a sample of ${next.nodes.length.toLocaleString("en")} from ${total}` : total;
   if (state.file && !at) byId("agent").selectedOptions[0].textContent = next.source;
@@ -41,6 +42,7 @@ const refreshPanel = coalesced(async () => {
   const view = Object.hasOwn(panels, state.view) ? state.view : "sky";
   for (const tab of tabs) tab.ariaCurrent = tab.dataset.view === view ? "page" : null;
   byId("panel").hidden = view === "sky";
+  byId("sky").style.visibility = view === "sky" ? "" : "hidden";
   if (view === "sky") return;
   const loading = hasSource() || view === "substrate" ? panels[view](refreshPanel) : Promise.resolve([muted("No agents yet.")]);
   byId("panel").replaceChildren(...(await loading.catch((error) => [muted(error.message)])));

@@ -4,7 +4,7 @@ import { call, read, request } from "./api.js";
 import { colour, counted, h, memoryCard, minute, muted, notify, shown, surface } from "./dom.js";
 import { cardsFor, choose } from "./side.js";
 import { state, update } from "./state.js";
-import { start } from "./timeline.js";
+import { lately } from "./timeline.js";
 
 const title = (name, explanation) => [h("h2", {}, name), muted(explanation)];
 const nothing = (...words) => [h("p", {}, ...words)];
@@ -12,7 +12,7 @@ const command = (text) => h("code", {}, `reverie ${text} --agent ${state.agent}`
 const more = (reply) => (reply.cursor ? [muted("There is more than is shown here.")] : []);
 
 export async function diff() {
-  const since = state.since ?? start() ?? new Date().toISOString();
+  const since = state.since ?? lately() ?? new Date().toISOString();
   const onchange = ({ target }) => update({ since: target.value ? `${target.value}Z` : null });
   const picker = h("input", { type: "datetime-local", value: minute(since), onchange, ariaLabel: "From" });
   const head = [

@@ -65,9 +65,12 @@ function paint() {
   context.globalAlpha = hits.size ? 0.5 : 1;
   paintLabels(context, sky.clusters.map((cluster) => ({ ...cluster, ...place(cluster) })), width);
   context.globalAlpha = 1;
-  for (const [id, point] of points) {
-    if (hits.has(id) || id === state.memory) paintMark(context, point, hits.get(id), id === state.memory);
-  }
+  const lit = [...new Set([...hits.keys(), state.memory])].flatMap((id) => points.get(id) ?? []);
+  for (const point of lit) paintMark(context, point, point.node.id === state.memory);
+  lit.forEach((point, index) => {
+    const crowded = lit.slice(0, index).some((better) => Math.hypot(better.x - point.x, better.y - point.y) < 26);
+    if (!crowded && hits.has(point.node.id)) caption(context, hits.get(point.node.id), point.x, point.y + point.r + 20);
+  });
 }
 
 function paintLinks(context, points) {
@@ -119,13 +122,12 @@ function paintLabels(context, clusters, width) {
   }
 }
 
-function paintMark(context, point, rank, selected) {
+function paintMark(context, point, selected) {
   paintPoints(context, [{ ...point, r: point.r + 1.5 }]);
   Object.assign(context, { strokeStyle: theme.ink, lineWidth: selected ? 2.5 : 1 });
   context.beginPath();
   context.arc(point.x, point.y, point.r + 6, 0, 2 * Math.PI);
   context.stroke();
-  if (rank) caption(context, rank, point.x + point.r + 14, point.y + 4);
 }
 
 function pointAt({ offsetX, offsetY }) {

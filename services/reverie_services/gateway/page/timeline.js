@@ -8,7 +8,12 @@ const STEPS = Number(slider.max);
 let activity = null;
 let playing;
 
-export const start = () => activity?.start;
+/** Where a difference starts by default: a quarter of the history before the chosen moment. */
+export function lately() {
+  if (!activity) return null;
+  const [from, to] = bounds();
+  return new Date(Math.min(to, Date.parse(state.at) || to) - (to - from) / 4).toISOString();
+}
 
 export function show(next = activity) {
   activity = next;
