@@ -43,6 +43,9 @@ nats:
 	  echo "Install nats-server 2.9 or later, or set NATS_SERVER_BIN"; exit 1; \
 	fi
 
+chaos: install nats
+	cd tests && ../.venv/bin/python -m chaos $(ARGS)
+
 bench-install: install nats
 	@uv sync --locked --inexact --all-extras --group bench
 
@@ -50,4 +53,4 @@ fit: bench-install
 	.venv/bin/python -m benchmarks.fit
 
 bench: bench-install
-	for part in corpus quality speed replay simulation; do .venv/bin/python -m benchmarks.$$part || exit; done
+	for part in corpus quality speed replay simulation interfaces plot; do .venv/bin/python -m benchmarks.$$part || exit; done

@@ -14,9 +14,11 @@ from importlib import import_module
 
 import pytest
 
+from reverie import Damaged
 from reverie.api.status import service_status
-from reverie.log import subjects
+from reverie.log import streams, subjects, tail
 from reverie.log.bus import open_bus
+from reverie.replay import hrm_file, snapshots
 
 REVERIE = [sys.executable, "-m", "reverie_services"]
 MAPPING = f'mappings {{ "{subjects.KANNAKA_ORDER}": "{subjects.KANNAKA_ORDER_MAPPED}" }}\n'
@@ -144,3 +146,16 @@ async def cli(url, *arguments, stdin=b"", env=None, check=True):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == 0 or not check, done.stderr
     return done
+
+
+async def everything_stored(bus, store):
+    """Every message, every snapshot's columns and every file, as one byte string."""
+    parts = [path.read_bytes() for path in store.rglob("*") if path.is_file()]
+    for stream in streams.SUBJECTS:
+        await tail.read(bus, stream, lambda messages: parts.extend(m.data for m in messages))
+    for own in (await snapshots.listed(bus)).values():
+        for stored in own:
+            with suppress(Damaged):
+                await snapshots.load(bus, stored.manifest, decoder := hrm_file.Decoder())
+                parts += [column.values.tobytes() for _, column in decoder.hrm.columns()]
+    return b"".join(parts)

@@ -6,8 +6,8 @@ import pytest
 import reverie
 from histories import random_events
 from reverie.log import streams, tail
-from reverie.replay import hrm_file, snapshots
-from servers import cli, eventually, services
+from reverie.replay import snapshots
+from servers import cli, eventually, everything_stored, services
 from test_snapshots import START, publish, take
 
 SECRET = "The safe opens with xylophone 4711"
@@ -19,18 +19,6 @@ async def finished(memory):
         return not (await memory.stats()).erasing
 
     await eventually(done)
-
-
-async def everything_stored(bus, store):
-    """Every message, every snapshot's columns and every file, as one byte string."""
-    parts = [path.read_bytes() for path in store.rglob("*") if path.is_file()]
-    for stream in streams.SUBJECTS:
-        await tail.read(bus, stream, lambda messages: parts.extend(m.data for m in messages))
-    for own in (await snapshots.listed(bus)).values():
-        for stored in own:
-            await snapshots.load(bus, stored.manifest, decoder := hrm_file.Decoder())
-            parts += [column.values.tobytes() for _, column in decoder.hrm.columns()]
-    return b"".join(parts)
 
 
 async def test_erase_leaves_neither_text_nor_vector(local_nats, url, bus, memory):

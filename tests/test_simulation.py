@@ -15,8 +15,8 @@ from reverie.log import streams, tail
 from reverie.simulation import seeds as seed_mixer
 from reverie.simulation.landscape import Landscape
 from reverie_services.express.pack import tokens
-from servers import cli, eventually, services
-from test_erase import everything_stored, finished
+from servers import cli, eventually, everything_stored, services
+from test_erase import finished
 from test_ranking import model
 
 AT = "2026-06-17T12:00:00Z"

@@ -14,11 +14,13 @@ from reverie.errors import (
     TimedOut,
     Unavailable,
 )
+from reverie.log.credentials import Credentials
 
 __all__ = [
     "BlockingClient",
     "Busy",
     "Client",
+    "Credentials",
     "Damaged",
     "Hit",
     "InvalidInput",

@@ -1,5 +1,6 @@
 """One error for each condition that a caller can act on. `code` is its name on the wire."""
 
+import traceback
 from typing import ClassVar
 
 
@@ -90,3 +91,10 @@ BY_CODE = {
     error.code: error
     for error in (InvalidInput, NotFound, Rejected, Busy, Unavailable, TimedOut, Damaged)
 }
+
+
+def whereabouts(error: BaseException) -> str:
+    """An unexpected error for a log: its type and frames. Its message might quote a memory."""
+    frames = traceback.extract_tb(error.__traceback__)
+    places = (f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in frames)
+    return f"{type(error).__name__} at {' > '.join(places)}"

@@ -45,3 +45,12 @@ def data_dir(given: str | None = None) -> Path:
 
     chosen = given or os.environ.get("REVERIE_DATA_DIR") or platformdirs.user_data_dir("reverie")
     return Path(chosen).expanduser().absolute()
+
+
+def size(name: str) -> int | None:
+    """In bytes, from a value such as `512MB` or `4 GiB`."""
+    if not (text := os.environ.get(name, "").strip()):
+        return None
+    if not (found := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmgt]?)(i?)b?", text.lower())):
+        raise InvalidInput(f"{name}: {text[:40]!r} is not a size such as 512MB or 4GB")
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " "))

@@ -11,7 +11,7 @@ from reverie.events import T3_PRODUCER
 from reverie.hrm.erasure import EVERYTHING
 from reverie.hrm.medium import Hrm
 from reverie.hrm.reads import memory_at
-from reverie.hrm.rows import ERASE, NO_ROW, TOMBSTONE
+from reverie.hrm.rows import ERASE, ERASED, NO_ROW, TOMBSTONE
 from reverie.ids import derived_id, key_of
 from reverie.log import subjects
 from reverie.times import format_time
@@ -112,12 +112,17 @@ def parse(data: bytes) -> Announcement:
     return Announcement()
 
 
-def join(hrm: Hrm, data: bytes) -> None:
-    """Notes that a row is announced, and takes its vectors. Others' events change nothing."""
+def join(hrm: Hrm, data: bytes) -> bool:
+    """Notes that a row is announced, and takes its vectors. Others' events change nothing.
+
+    False if the message should not exist, because it holds a version that was erased.
+    """
     event, rows, space = parse(data), hrm.rows, hrm.space
-    row = rows.at_seq(event.log_seq or 0) if event.producer == T3_PRODUCER else NO_ROW
-    if row == NO_ROW:
-        return
+    if event.producer != T3_PRODUCER or not event.log_seq:
+        return True
+    row = rows.at_seq(event.log_seq)
+    if row == NO_ROW or rows.flags.values[row] & ERASED:
+        return event.content is None or event.log_seq > hrm.progress.last_erasure
     if rows.flags.values[row] & TOMBSTONE:
         if event.content is None and event.memory_id == rows.record(row).memory_id:
             hrm.announced.values[row] = True
@@ -131,3 +136,4 @@ def join(hrm: Hrm, data: bytes) -> None:
         hrm.announced.values[row] = True
         if not hrm.share_vectors(row):
             hrm.passages.attach(row, event.vectors)
+    return True

@@ -106,7 +106,7 @@ async def snapshot(arguments: argparse.Namespace) -> None:
     async with open_bus(arguments.nats_url) as bus:
         changes = keeping.Changes(bus)
         while True:
-            agents = await changes.agents() if interval else await logged_agents(bus)
+            agents = await changes.agents() if interval else set(await logged_agents(bus))
             made = await _snapshot_round(bus, agents, only, keep, if_changed=bool(interval))
             if made or not interval:
                 _print_snapshots(arguments, made, "There are no events to take a snapshot of.")

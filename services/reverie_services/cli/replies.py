@@ -76,7 +76,9 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
             print_fields({name: v for name, v in fields.items() if v not in (None, [], {})})
         case _:
             fields = structs.asdict(reply)
-            print_fields({name: value for name, value in fields.items() if name != "view"})
+            print_fields(
+                {name: value for name, value in fields.items() if name not in ("view", "queued")}
+            )
     if getattr(request, "dry_run", False):
         note("Dry run: nothing changed.")
     if cursor := getattr(reply, "cursor", None):

@@ -1,7 +1,8 @@
 """Embeds new rows and announces every row on T3_MEMORY: at least once, and in each agent's order.
 
 There is no queue to lose. The work is whatever rows are not yet marked as announced, and a restart
-learns those marks from T3_MEMORY itself.
+learns those marks from T3_MEMORY itself. Of a shard's replicas one leads, and the others wait for
+the marks that its announcements bring.
 """
 
 import asyncio
@@ -14,7 +15,7 @@ import structlog
 from reverie import t3
 from reverie.embedding.embedder import Embedder
 from reverie.embedding.space import Vector
-from reverie.errors import ReverieError, Unavailable
+from reverie.errors import ReverieError, Unavailable, whereabouts
 from reverie.hrm.medium import Hrm
 from reverie.hrm.rows import ERASED, NOT_A_VERSION, SYNTHETIC
 from reverie.log.bus import Bus
@@ -23,6 +24,7 @@ _BATCH_ROWS = 64
 _BATCH_CHARACTERS = 64_000
 _AGENTS_AT_ONCE = 16
 _SMALL_BACKLOG = 4
+_DONE = "announced"  # in an HRM's caches: all rows before this one are
 
 log = structlog.get_logger()
 
@@ -33,6 +35,7 @@ class _Backlog:
     def __init__(self, hrm: Hrm, done: int) -> None:
         self.hrm, self.done = hrm, done
         self.advanced = asyncio.Event()
+        self.news = asyncio.Event()
         self.task: asyncio.Task[None]
 
     def advance(self, done: int) -> None:
@@ -46,18 +49,28 @@ class Announcer:
         self.problem: str | None = None  # why the last attempt failed, until one succeeds
         self._bus, self._embedder = bus, embedder
         self._backlogs: dict[str, _Backlog] = {}
-        self._done: dict[str, int] = {}
+        self._leading = False
         self._turns = asyncio.Semaphore(_AGENTS_AT_ONCE)
 
     def wake(self, hrm: Hrm) -> None:
         """Starts on the agent's new rows, unless that is under way."""
-        done = self._done.get(hrm.agent, 0)
-        if hrm.agent not in self._backlogs and done < len(hrm.rows):
+        if backlog := self._backlogs.get(hrm.agent):
+            backlog.news.set()
+        elif (done := _marked_from(hrm, hrm.caches.get(_DONE, 0))) < len(hrm.rows):
             backlog = self._backlogs[hrm.agent] = _Backlog(hrm, done)
             backlog.task = asyncio.create_task(self._work(backlog))
 
+    async def lead(self) -> None:
+        """Does the announcing, until it is cancelled."""
+        self._leading = True
+        for backlog in self._backlogs.values():
+            backlog.news.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self._leading = False
+
     async def stop(self) -> None:
-        """Forgets all progress, so the next `wake` starts from the rows' own marks."""
         backlogs = list(self._backlogs.values())
         for backlog in backlogs:
             backlog.task.cancel()
@@ -65,7 +78,6 @@ class Announcer:
         for backlog in backlogs:
             self._backlogs.pop(backlog.hrm.agent, None)
             backlog.advanced.set()
-        self._done.clear()
 
     def waiting(self, agent: str | None = None) -> int:
         """How many rows of the agent, or of all, are still to be announced."""
@@ -87,16 +99,23 @@ class Announcer:
         hrm, delay = backlog.hrm, 0.1
         while backlog.done < len(hrm.rows):
             try:
-                await self._drain(backlog)
+                await (self._drain(backlog) if self._leading else self._trail(backlog))
             except Exception as error:
                 if not isinstance(error, ReverieError):
-                    log.exception("announcing failed", agent=hrm.agent)
+                    log.error("announcing failed", agent=hrm.agent, where=whereabouts(error))
                 elif self.problem is None:
                     log.warning("announcing is delayed", reason=str(error))
                 self.problem = str(error) if isinstance(error, ReverieError) else "internal error"
                 await asyncio.sleep(delay := min(delay * 2, 5))
-        self._done[hrm.agent] = backlog.done
+        hrm.caches[_DONE] = backlog.done
         del self._backlogs[hrm.agent]
+
+    async def _trail(self, backlog: _Backlog) -> None:
+        backlog.news.clear()
+        backlog.advance(_marked_from(backlog.hrm, backlog.done))
+        self.problem = None
+        if backlog.done < len(backlog.hrm.rows):
+            await backlog.news.wait()
 
     async def _drain(self, backlog: _Backlog) -> None:
         """Embeds each batch while the one before it is being published."""
@@ -106,6 +125,8 @@ class Announcer:
         recent: dict[str, list[Vector]] = {}
         try:
             for rows, end in _batches(hrm, backlog.done):
+                if not self._leading:
+                    break
                 recent = await self._embed(hrm, rows, recent)
                 await publishing
                 publishing = asyncio.create_task(self._publish(backlog, rows, end, recent))
@@ -148,6 +169,21 @@ class Announcer:
                 hrm.passages.attach(row, own)
         self.problem = None
         backlog.advance(end)
+
+
+def forget_announcements(hrm: Hrm) -> None:
+    hrm.announced.view()[:] = False
+    hrm.caches.pop(_DONE, None)
+
+
+def _marked_from(hrm: Hrm, start: int) -> int:
+    """The first row from `start` on that is still to be announced; or the number of rows."""
+    while start < len(hrm.rows):
+        if not hrm.announced.values[start] and not hrm.rows.flags.values[start] & ERASED:
+            break
+        unmarked = np.flatnonzero(hrm.announced.view()[start + 1 : start + 4096] == 0)
+        start += 1 + int(unmarked[0]) if len(unmarked) else 4096
+    return min(start, len(hrm.rows))
 
 
 def _batches(hrm: Hrm, start: int) -> Iterator[tuple[list[int], int]]:

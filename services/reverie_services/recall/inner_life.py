@@ -1,6 +1,6 @@
 """The verbs behind wandering, dreaming and imagining, which need the HRM that only recall holds."""
 
-from itertools import combinations, islice
+from itertools import combinations
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from reverie.embedding.space import Vector
 from reverie.embedding.vectors import quantise
 from reverie.hrm import reads
 from reverie.hrm.view import View
-from reverie.ids import code_of, is_agent, pair_key
+from reverie.ids import code_of, pair_key
 from reverie.ranking import shortlist
 from reverie.simulation import journal
 from reverie_services.recall.live import Live
@@ -19,7 +19,6 @@ from reverie_services.recall.reads import Reads
 from reverie_services.recall.writes import Writes
 
 _EPISODE_CHARACTERS = 2000
-_DUE_AT_ONCE = 5000
 
 
 class InnerLife:
@@ -115,22 +114,6 @@ class InnerLife:
             event_id=request.event_id,
         )
         seq = await self._writes.note(agent, event)
-        entries = self._live.projection.hrm(agent).journal
+        entries = (await self._live.residence.hrm(agent)).journal
         same = entries.of_kind(events.Imagined, entries.seq.view() <= seq, request.pair)
         return simulation.Counted(max(1, int(np.count_nonzero(same))), seq)
-
-    async def due(self, _: str, request: simulation.Due) -> simulation.Idle:
-        await self._live.fresh("")
-        hrms, quiet_since = (
-            self._live.projection.hrms,
-            times.now() - request.idle_seconds * times.SECOND,
-        )
-        due = (
-            (agent, progress.last_fact_seq)
-            for agent in (hrms if request.agents is None else hrms.keys() & request.agents)
-            if (progress := hrms[agent].progress).last_fact_seq
-            > progress.rested.get(request.job, 0)
-            if progress.last_fact_at <= quiet_since
-            if is_agent(agent) and not self._live.announcer.waiting(agent)
-        )
-        return simulation.Idle(dict(islice(due, _DUE_AT_ONCE)))

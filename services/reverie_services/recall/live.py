@@ -1,20 +1,25 @@
-"""Every agent's HRM, kept up with the log, with its new rows announced."""
+"""A shard's HRMs, kept up with the log and with T3_MEMORY."""
 
 import asyncio
 from contextlib import suppress
 
 import structlog
 
+from reverie import settings
 from reverie.api.server import run_together
 from reverie.embedding.embedder import Embedder
-from reverie.errors import InvalidInput, Unavailable
+from reverie.errors import InvalidInput, ReverieError, Unavailable
 from reverie.hrm.medium import Hrm
 from reverie.log import state, streams, subjects
 from reverie.log.bus import Bus
 from reverie.log.follower import Follower
+from reverie.log.lease import under_lease
 from reverie.log.message import START, Checkpoint, Message
-from reverie.replay.projection import SPACE_KEY, Projection
-from reverie_services.recall.announcer import Announcer
+from reverie.log.tail import Tail
+from reverie.replay.projection import SPACE_KEY
+from reverie.sharding import Shard
+from reverie_services.recall.announcer import Announcer, forget_announcements
+from reverie_services.recall.residence import Residence
 
 _WATCH_SECONDS = 1.0
 _SHORT_BACKLOG = 32
@@ -23,25 +28,28 @@ log = structlog.get_logger()
 
 
 class Live:
-    def __init__(self, bus: Bus, embedder: Embedder) -> None:
-        self.bus, self.embedder = bus, embedder
-        self.projection = Projection(bus, embedder.space)
+    def __init__(self, bus: Bus, embedder: Embedder, shard: Shard) -> None:
+        self.bus, self.embedder, self.shard = bus, embedder, shard
         self.announcer = Announcer(bus, embedder)
+        self._budget = settings.size("REVERIE_MEMORY_BUDGET")
         self._erasing: dict[str, asyncio.Task[None]] = {}
+        self._following_t3: asyncio.Task[None] | None = None
+        self.residence = self._new_residence()
         self.follower = Follower(
             bus, streams.MEMORY, self._load, self._apply, lambda: bool(self._erasing)
         )
 
     async def run(self) -> None:
+        announcing = under_lease(self.bus, f"announce-{self.shard.name}", self.announcer.lead)
         try:
-            await run_together(self.follower.run(), self._watch_t3())
+            await run_together(self.follower.run(), announcing, self._watch())
         finally:
             await self._stop_work()
 
     async def fresh(self, agent: str, after_seq: int | None = None) -> Hrm:
         """The agent's HRM, with every write that was acknowledged before this call."""
         last_seq = await self.follower.fresh()
-        hrm = self.projection.hrm(agent)
+        hrm = await self.residence.hrm(agent)
         if after_seq:
             if after_seq > last_seq:
                 raise InvalidInput(f"after_seq is past the end of the log, {last_seq}")
@@ -56,19 +64,27 @@ class Live:
                 async with asyncio.timeout(_MOMENT_SECONDS):
                     await self.announcer.reach(hrm, seq)
 
+    def _new_residence(self) -> Residence:
+        return Residence(
+            self.bus,
+            self.embedder.space,
+            self.shard,
+            self._budget,
+            self._on_change,
+            lambda agent: agent in self._erasing or self.announcer.waiting(agent) > 0,
+        )
+
     async def _load(self) -> Checkpoint:
         await self._stop_work()
-        projection = self.projection = Projection(self.bus, self.embedder.space)
-        await projection.load()
-        await state.put(self.bus, SPACE_KEY, projection.space)
-        projection.on_change = self._on_change
-        for hrm in projection.hrms.values():
-            self._on_change(hrm)
-        log.info("loaded", agents=len(projection.hrms), from_snapshots=len(projection.started_from))
-        return projection.log
+        residence = self.residence = self._new_residence()
+        position = await residence.load()
+        await state.put(self.bus, SPACE_KEY, self.embedder.space)
+        self._following_t3 = asyncio.create_task(self._follow_t3(residence))
+        log.info("loaded", agents=len(residence.hrms), from_snapshots=residence.from_snapshots)
+        return position
 
     def _apply(self, messages: list[Message]) -> None:
-        self.projection.apply_log(messages)
+        self.residence.apply_log(messages)
 
     def _on_change(self, hrm: Hrm) -> None:
         self.announcer.wake(hrm)
@@ -76,9 +92,12 @@ class Live:
             self._erasing[hrm.agent] = asyncio.create_task(self._see_erasure_through(hrm))
 
     async def _stop_work(self) -> None:
-        for task in self._erasing.values():
+        self.residence.stop()
+        tasks = [*self._erasing.values(), *filter(None, [self._following_t3])]
+        for task in tasks:
             task.cancel()
         self._erasing.clear()
+        await asyncio.gather(*tasks, return_exceptions=True)
         await self.announcer.stop()
 
     async def _see_erasure_through(self, hrm: Hrm) -> None:
@@ -90,23 +109,62 @@ class Live:
             await asyncio.sleep(0.25)
         del self._erasing[hrm.agent]
 
-    async def _watch_t3(self) -> None:
-        """Announces everything again if T3_MEMORY is deleted or purged."""
+    async def _follow_t3(self, residence: Residence) -> None:
+        """Takes the vectors that another replica announces.
+
+        Each batch waits for the log, so that its rows are here, and any erase of them is too.
+        """
+        arrived, arrivals = asyncio.Event(), list[Message]()
+
+        def receive(messages: list[Message]) -> None:
+            arrivals.extend(messages)
+            arrived.set()
+
+        async with Tail(self.bus, streams.T3, receive, after=residence.t3):
+            while await arrived.wait():
+                batch = arrivals[:]
+                try:
+                    await self.follower.fresh()
+                except ReverieError:
+                    await asyncio.sleep(_WATCH_SECONDS)
+                    continue
+                del arrivals[: len(batch)]
+                if not arrivals:
+                    arrived.clear()
+                residence.apply_t3(batch)
+                residence.t3 = Checkpoint(batch[-1].seq, batch[-1].stored_ns)
+
+    async def _watch(self) -> None:
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
-            projection = self.projection
-            if self.follower.problem or not projection.hrms:
+            if self.follower.problem:
                 continue
+            residence = self.residence
+            residence.tidy()
             with suppress(Unavailable):
-                head = await streams.head(self.bus, streams.T3)
-                if not head.seq and await streams.declare_streams(self.bus, [streams.T3]):
-                    lost = True
-                else:
-                    lost = not await streams.still_has(self.bus, streams.T3, projection.t3)
-                projection.t3 = START if lost else head
-                if lost and projection is self.projection:
-                    log.warning("T3_MEMORY was lost; announcing every memory again")
-                    await self.announcer.stop()
-                    for hrm in projection.hrms.values():
-                        hrm.announced.view()[:] = False
-                        self.announcer.wake(hrm)
+                # A replica that was paused can announce a text after its erasure has finished.
+                late = residence.projection.late
+                await streams.delete_messages(self.bus, streams.T3, doomed := late[:1000])
+                del late[: len(doomed)]
+                if (residence.hrms or residence.away) and await self._t3_is_lost(residence.t3):
+                    await self._announce_again(residence)
+
+    async def _t3_is_lost(self, seen: Checkpoint) -> bool:
+        missing = not (await streams.head(self.bus, streams.T3)).seq
+        if missing and await streams.declare_streams(self.bus, [streams.T3]):
+            return True
+        return not await streams.still_has(self.bus, streams.T3, seen)
+
+    async def _announce_again(self, residence: Residence) -> None:
+        if residence is not self.residence or self._following_t3 is None:
+            return
+        log.warning("T3_MEMORY was lost; announcing every memory again")
+        self._following_t3.cancel()
+        await self.announcer.stop()
+        residence.t3 = START
+        self._following_t3 = asyncio.create_task(self._follow_t3(residence))
+        for hrm in residence.hrms.values():
+            forget_announcements(hrm)
+            self.announcer.wake(hrm)
+        if residence.away:
+            self.follower.reload()

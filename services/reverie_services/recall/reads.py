@@ -1,18 +1,15 @@
 """The read verbs."""
 
 import asyncio
-import heapq
 from contextlib import suppress
-from itertools import islice
 
 from reverie import times
-from reverie.api import observing, paging, replies, requests
+from reverie.api import observing, replies, requests
 from reverie.embedding.vectors import QueryVector
 from reverie.errors import Unavailable
 from reverie.hrm import reads
 from reverie.hrm.diff import diff
 from reverie.hrm.view import View
-from reverie.ids import is_agent
 from reverie.observing import constellation
 from reverie.observing.layout import Layout
 from reverie.ranking.search import Search
@@ -81,20 +78,3 @@ class Reads:
                 layout = await asyncio.to_thread(Layout, training[0])
                 hrm.caches["chart"] = constellation.Chart(layout, training[1])
         return constellation.sky(View(hrm, request, times.now()), request, self.max_bytes)
-
-    async def rejected(self, agent: str, request: requests.Page) -> replies.Rejections:
-        own = await self._live.fresh(agent)
-        hrms = [own] if agent else self._live.projection.hrms.values()
-        after = paging.cursor_numbers(request.cursor, 1)[0] if request.cursor else 0
-        merged = heapq.merge(*(reads.rejections(hrm, after) for hrm in hrms), key=lambda r: r.seq)
-        found = [*islice(merged, request.limit + 1)]
-        page = paging.fitting(found[: request.limit], self.max_bytes)
-        return replies.Rejections(page, str(page[-1].seq) if len(page) < len(found) else None)
-
-    async def agents(self, _: str, request: requests.Page) -> replies.Agents:
-        await self._live.fresh("")
-        hrms, now = self._live.projection.hrms, times.now()
-        names = sorted(name for name in hrms if is_agent(name) and name > (request.cursor or ""))
-        page = paging.fitting(names[: request.limit], self.max_bytes // 4)
-        counts = {name: reads.count(View(hrms[name], requests.View(), now)) for name in page}
-        return replies.Agents(page, counts, page[-1] if len(page) < len(names) else None)

@@ -14,6 +14,8 @@ from reverie.hrm.reads import rejected_count
 from reverie.log import streams
 from reverie.log.bus import Bus
 from reverie.ranking.search import warm_up
+from reverie.sharding import Shard
+from reverie_services.recall.everyone import Everyone
 from reverie_services.recall.inner_life import InnerLife
 from reverie_services.recall.live import Live
 from reverie_services.recall.reads import Reads
@@ -21,14 +23,15 @@ from reverie_services.recall.writes import Writes
 
 
 async def run(bus: Bus) -> None:
-    await streams.declare_streams(bus)
+    await streams.prepare(bus)
     model = await asyncio.to_thread(load_model, ModelSettings.from_environment())
     warm_up(model.space)
     with closing(Embedder(model)) as embedder:
-        live = Live(bus, embedder)
+        live = Live(bus, embedder, Shard.from_environment())
         reads, writes = Reads(live), Writes(live)
         inner = InnerLife(live, reads, writes)
-        async with Server(bus, "recall") as server:
+        everyone = Everyone(live)
+        async with Server(bus, "recall", live.shard) as server:
             await server.serve(Verbs.remember, writes.remember)
             await server.serve(Verbs.revise, writes.remember)
             await server.serve(Verbs.remember_many, writes.remember_many)
@@ -42,9 +45,9 @@ async def run(bus: Bus) -> None:
             await server.serve(Verbs.stats, reads.stats)
             await server.serve(Verbs.diff, reads.diff)
             await server.serve(Verbs.constellation, reads.constellation)
-            await server.serve(Verbs.rejected, reads.rejected)
-            await server.serve(Verbs.all_rejected, reads.rejected)
-            await server.serve(Verbs.agents, reads.agents)
+            await server.serve(Verbs.rejected, everyone.rejected)
+            await server.serve_joined(Verbs.all_rejected, everyone.rejected, everyone.join_rejected)
+            await server.serve_joined(Verbs.agents, everyone.agents, everyone.join_agents)
             await server.serve(Verbs.dreams, inner.dreams)
             await server.serve(Verbs.identity, inner.identity)
             await server.serve(Verbs.categorize, inner.categorize)
@@ -53,21 +56,25 @@ async def run(bus: Bus) -> None:
             await server.serve(Verbs.lookup, inner.lookup)
             await server.serve(Verbs.episodes, inner.episodes)
             await server.serve(Verbs.pairing, inner.pairing)
-            await server.serve(Verbs.due, inner.due)
+            await server.serve_joined(Verbs.due, everyone.due, everyone.join_due)
             await server.refuse_dotted_agents()
             await server.report(partial(_status, live))
             await live.run()
 
 
 def _status(live: Live) -> ServiceStatus:
+    residence = live.residence
     figures: Figures = {
-        "agents": len(live.projection.hrms),
+        "agents": len(residence.hrms) + len(residence.away),
+        "in_memory": len(residence.hrms),
         "lag": live.follower.lag,
-        "rejected": sum(map(rejected_count, live.projection.hrms.values())),
         "pending": live.announcer.waiting(),
+        "rejected": sum(map(rejected_count, residence.hrms.values()))
+        + sum(summary.rejected for summary in residence.away.values()),
         "embedded": live.embedder.embedded,
-        "from_snapshots": len(live.projection.started_from),
+        "from_snapshots": residence.from_snapshots,
         "model": live.embedder.space.model,
+        "shard": live.shard.name,
     }
     problem = live.follower.problem
     return ServiceStatus("recall", problem is None, problem or live.announcer.problem, figures)

@@ -51,10 +51,9 @@ class Writes:
         return replies.Written(self._memory_id(agent, event, outcome), outcome.seq)
 
     async def remember_many(self, agent: str, many: requests.RememberMany) -> replies.WrittenMany:
-        for index, event in enumerate(many.memories):
+        many.name_events()
+        for event in many.memories:
             self._check_embedding(event)
-            if many.event_id and not event.event_id:
-                event.event_id = derived_id(f"{many.event_id}/{index}")
         outcomes = await self.write(agent, many.memories)
         return replies.WrittenMany(
             [self._memory_id(agent, *pair) for pair in zip(many.memories, outcomes, strict=True)],
@@ -81,7 +80,7 @@ class Writes:
             accepted=len(request.events) - len(rejected) - duplicates,
             duplicates=duplicates,
             rejected=dict(sorted(rejected.items())),
-            seq=self._live.projection.hrm(agent).progress.seq,
+            seq=(await self._live.residence.hrm(agent)).progress.seq,
         )
 
     async def forget(self, agent: str, selection: requests.Selection) -> replies.Ended:
@@ -172,7 +171,7 @@ class Writes:
             )
         with _in_doubt_on_failure():
             await live.follower.reach(max(sequences, default=0))
-        hrm = live.projection.hrm(agent)
+        hrm = await live.residence.hrm(agent)
         for (index, event), seq in zip(new, sequences, strict=True):
             known[index] = _outcome(hrm, event, seq)
         return [known[index] for index in range(len(batch))]
@@ -191,7 +190,7 @@ class Writes:
         self, agent: str, event: events.Remember | events.Revise, outcome: Outcome
     ) -> str:
         if outcome.duplicate:
-            rows = self._live.projection.hrm(agent).rows
+            rows = self._live.residence.projection.hrm(agent).rows
             if (row := rows.at_seq(outcome.seq)) != NO_ROW:
                 return rows.record(row).memory_id
         return event.memory_id or default_memory_id(agent, event.event_id or "")

@@ -13,6 +13,7 @@ from reverie.errors import ReverieError
 from reverie.ids import is_agent
 from reverie.log import streams, subjects
 from reverie.log.bus import Bus
+from reverie.log.lease import under_lease
 from reverie.replay import keeping, snapshots
 from reverie.substrate import history
 from reverie_services.replay.eraser import erase
@@ -92,9 +93,11 @@ class Replay:
 
 
 async def run(bus: Bus) -> None:
-    await streams.declare_streams(bus)
+    await streams.prepare(bus)
     replay = Replay(bus)
     async with Server(bus, "replay") as server:
         await server.on(subjects.erasure("*"), replay.ask_to_erase)
         await server.report(replay.status)
-        await run_together(replay.erase_when_asked(), replay.snapshot_on_schedule())
+        await run_together(
+            replay.erase_when_asked(), under_lease(bus, "snapshots", replay.snapshot_on_schedule)
+        )

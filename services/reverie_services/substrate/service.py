@@ -76,7 +76,7 @@ class Substrate:
 
 
 async def run(bus: Bus) -> None:
-    await streams.declare_streams(bus)
+    await streams.prepare(bus)
     substrate = Substrate(bus)
     async with Server(bus, "substrate") as server:
         await server.serve(Verbs.substrate, substrate.state)

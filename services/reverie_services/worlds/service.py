@@ -139,8 +139,7 @@ class Worlds:
 
 
 async def run(bus: Bus) -> None:
-    await streams.declare_streams(bus)
-    await state.put(bus, state.WORLDS_HAS_RUN, True)
+    await streams.prepare(bus)
     path, model = settings.data_dir() / "worlds.sqlite", ModelSettings.from_environment()
     active: list[Worlds] = []
 
@@ -156,6 +155,7 @@ async def run(bus: Bus) -> None:
                 pool = Pool(database, model.model, lambda text: load_model(model).embed([text])[0])
                 active.append(Worlds(bus, pool))
                 try:
+                    await state.put(bus, state.WORLDS_HAS_RUN, True)
                     await active[0].run()
                 except _Stale:
                     afresh = True

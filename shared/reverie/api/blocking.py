@@ -4,12 +4,14 @@ import asyncio
 import threading
 from collections.abc import Coroutine, Iterator
 from contextlib import ExitStack, contextmanager
+from os import PathLike
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from reverie.api.client import DEFAULT_TIMEOUT, Client, connect
 from reverie.api.verbs import R, Verb, Verbs
+from reverie.log.credentials import Credentials
 
 T = TypeVar("T")
 
@@ -20,7 +22,7 @@ class BlockingClient(Verbs):
     def __init__(self, client: Client, loop: asyncio.AbstractEventLoop) -> None:
         self._client = client
         self._loop = loop
-        self.agent_id = client.agent_id
+        self.agent_id, self.spool = client.agent_id, client.spool
 
     def agent(self, agent: str | None = None, *, user: str | None = None) -> "BlockingClient":
         """A client for another agent, on the same connection."""
@@ -37,6 +39,8 @@ def connect_blocking(
     agent: str | None = None,
     user: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    credentials: Credentials | None = None,
+    spool: str | PathLike[str] | None = None,
 ) -> Iterator[BlockingClient]:
     """As `connect`, for code with no event loop."""
     with ExitStack() as cleanup:
@@ -46,7 +50,9 @@ def connect_blocking(
         thread.start()
         cleanup.callback(thread.join)
         cleanup.callback(loop.call_soon_threadsafe, loop.stop)
-        connection = connect(url, agent=agent, user=user, timeout=timeout)
+        connection = connect(
+            url, agent=agent, user=user, timeout=timeout, credentials=credentials, spool=spool
+        )
         client = _wait(connection.__aenter__(), loop)
         cleanup.callback(lambda: _wait(connection.__aexit__(None, None, None), loop))
         yield BlockingClient(client, loop)

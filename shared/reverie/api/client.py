@@ -1,22 +1,32 @@
 """The asynchronous client."""
 
 import asyncio
+import math
 import time
 import uuid
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Any, cast
+from contextlib import asynccontextmanager, closing, suppress
+from os import PathLike, fspath
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 from msgspec import Struct
+from nats.aio.msg import Msg
 
+from reverie import times
 from reverie.api import paging, replies, requests
-from reverie.api.verbs import AdminVerb, R, Verb, Verbs
+from reverie.api.verbs import VERBS, AdminVerb, R, Verb, Verbs
+from reverie.decoding import decode
 from reverie.errors import BY_CODE, Busy, InvalidInput, ReverieError, TimedOut, Unavailable
-from reverie.ids import agent_for, derived_id
+from reverie.ids import agent_for, default_memory_id, derived_id
 from reverie.log import subjects
 from reverie.log.bus import Bus, open_bus
+from reverie.log.credentials import Credentials
 
+if TYPE_CHECKING:
+    from reverie.api.spool import Spool
+
+_SPOOLED = frozenset({"remember", "remember_many", "revise", "forget"})
 ERROR_HEADER = "Nats-Service-Error"
 DEFAULT_TIMEOUT = 60.0
 # Together about two seconds: long enough for a service that is reconnecting.
@@ -34,15 +44,17 @@ class Client(Verbs):
         timeout: float = DEFAULT_TIMEOUT,
         *,
         retries: bool = True,
+        spool: "Spool | None" = None,
     ) -> None:
         self.bus = bus
         self.agent_id = agent_id
         self.timeout = timeout
+        self.spool = spool
         self._delays = _RETRY_DELAYS if retries else ()
 
     def agent(self, agent: str | None = None, *, user: str | None = None) -> "Client":
         """A client for another agent, on the same connection."""
-        return Client(self.bus, agent_for(agent, user), self.timeout)
+        return Client(self.bus, agent_for(agent, user), self.timeout, spool=self.spool)
 
     async def call(self, verb: Verb[..., R], request: Struct) -> R:
         """The reply to a request, or the `ReverieError` that the service named."""
@@ -50,7 +62,7 @@ class Client(Verbs):
             request = msgspec.structs.replace(request, event_id=str(uuid.uuid4()))
         if isinstance(request, requests.RememberMany):
             return cast(R, await self._remember_in_batches(request))
-        return await self._send(verb, request)
+        return await self._send_or_spool(verb, request)
 
     async def _remember_in_batches(self, request: requests.RememberMany) -> replies.WrittenMany:
         written = replies.WrittenMany([], 0)
@@ -58,10 +70,27 @@ class Client(Verbs):
         batches = paging.batches(encoded, self.bus.max_payload, requests.MAX_BATCH)
         for number, batch in enumerate(batches):
             event_id = derived_id(f"{request.event_id}#{number}") if number else request.event_id
-            part = await self._send(Verbs.remember_many, requests.RememberMany(batch, event_id))
+            part = await self._send_or_spool(
+                Verbs.remember_many, requests.RememberMany(batch, event_id)
+            )
             written.memory_ids += part.memory_ids
             written.seq = max(written.seq, part.seq)
+            written.queued |= part.queued
         return written
+
+    async def _send_or_spool(self, verb: Verb[..., R], request: Struct) -> R:
+        if self.spool is None or verb.name not in _SPOOLED or getattr(request, "dry_run", False):
+            return await self._send(verb, request)
+        agent = agent_for(self.agent_id, None)
+        if self.spool.is_empty():  # else it would overtake
+            with suppress(Unavailable, Busy):
+                hasty = Client(self.bus, agent, min(self.timeout, _FIRST_PATIENCE), retries=False)
+                return await hasty._send(verb, request)
+        checked: Any = decode(_encode(request), verb.request)
+        checked.check()
+        reply = _queued(agent, checked)
+        self.spool.add(agent, verb.name, _encode(checked))
+        return cast(R, reply)
 
     async def _send(self, verb: Verb[..., R], request: Struct) -> R:
         try:
@@ -110,10 +139,15 @@ class Client(Verbs):
         self, subject: str, body: bytes, verb: Verb[..., Any], timeout: float
     ) -> bytes:
         reply = await self.bus.request(subject, body, timeout, f"the {verb.service} service")
-        if reply.headers and ERROR_HEADER in reply.headers:
-            error = msgspec.json.decode(reply.data, type=replies.Failure).error
-            raise BY_CODE.get(error.code, ReverieError)(error.message)
-        return reply.data
+        return body_of(reply)
+
+
+def body_of(reply: Msg) -> bytes:
+    """Raises the error that the reply holds, if it holds one."""
+    if reply.headers and ERROR_HEADER in reply.headers:
+        error = msgspec.json.decode(reply.data, type=replies.Failure).error
+        raise BY_CODE.get(error.code, ReverieError)(error.message)
+    return reply.data
 
 
 @asynccontextmanager
@@ -123,14 +157,46 @@ async def connect(
     agent: str | None = None,
     user: str | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    credentials: Credentials | None = None,
+    spool: str | PathLike[str] | None = None,
 ) -> AsyncIterator[Client]:
     """A client for the agent or user. `url` defaults to `REVERIE_NATS_URL`, then to this machine.
 
-    With neither named, use `Client.agent` to choose one for each call.
+    With neither named, use `Client.agent` to choose one for each call. With a `spool` file, writes
+    that cannot be delivered wait there, and their replies say `queued`.
     """
     agent_id = None if agent is None and user is None else agent_for(agent, user)
-    async with open_bus(url) as bus:
-        yield Client(bus, agent_id, timeout)
+    if spool is None:
+        async with open_bus(url, credentials=credentials) as bus:
+            yield Client(bus, agent_id, timeout)
+        return
+    from reverie.api.spool import Spool
+
+    async with open_bus(url, patience=math.inf, credentials=credentials) as bus:
+        with closing(Spool(fspath(spool))) as queue:
+            delivering = asyncio.create_task(
+                queue.deliver(lambda to, verb, body: Client(bus, to, 10).forward(VERBS[verb], body))
+            )
+            try:
+                yield Client(bus, agent_id, timeout, spool=queue)
+            finally:
+                delivering.cancel()
+                await asyncio.gather(delivering, return_exceptions=True)
+
+
+def _queued(agent: str, request: Any) -> Struct:
+    """The reply to a write that must wait. The request is given the present time as its `ts`."""
+    writes = request.memories if isinstance(request, requests.RememberMany) else [request]
+    if isinstance(request, requests.RememberMany):
+        request.name_events()
+    for write in writes:
+        write.ts = write.ts or times.format_time(times.now())
+    if isinstance(request, requests.Selection):
+        return replies.Ended(0, 0, queued=True)
+    ids = [write.memory_id or default_memory_id(agent, write.event_id or "") for write in writes]
+    if isinstance(request, requests.RememberMany):
+        return replies.WrittenMany(ids, 0, queued=True)
+    return replies.Written(ids[0], 0, queued=True)
 
 
 def _encode(request: object) -> bytes:

@@ -48,14 +48,16 @@ class Viewpoint(Struct):
     at: datetime
 
 
-class Written(Struct):
+class Written(Struct, omit_defaults=True):
     memory_id: str
     seq: int
+    queued: bool = False  # it waits in the client's spool, and has no `seq` yet
 
 
-class WrittenMany(Struct):
+class WrittenMany(Struct, omit_defaults=True):
     memory_ids: list[str]
     seq: int
+    queued: bool = False
 
 
 class Appended(Struct):
@@ -65,9 +67,10 @@ class Appended(Struct):
     seq: int
 
 
-class Ended(Struct):
+class Ended(Struct, omit_defaults=True):
     count: int
     seq: int
+    queued: bool = False
 
 
 class Recalled(Struct):

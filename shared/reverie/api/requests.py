@@ -7,6 +7,7 @@ from msgspec import Meta, Raw, Struct
 from reverie import events
 from reverie.errors import InvalidInput
 from reverie.events import EventId, Id, Ids, Text, Time
+from reverie.ids import derived_id
 
 MAX_QUERY_BYTES = 8 * 1024
 MAX_K = 200
@@ -72,6 +73,12 @@ class RememberMany(Request):
                 memory.check()
             except InvalidInput as error:
                 raise InvalidInput(f"memories[{index}]: {error}") from None
+
+    def name_events(self) -> None:
+        """Gives each memory that has no `event_id` one that follows from the request's."""
+        for index, memory in enumerate(self.memories):
+            if self.event_id and not memory.event_id:
+                memory.event_id = derived_id(f"{self.event_id}/{index}")
 
 
 class Append(Request):

@@ -16,26 +16,31 @@ from msgspec import Struct
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
-from reverie.api.client import ERROR_HEADER
+from reverie.api.client import DEFAULT_TIMEOUT, ERROR_HEADER, body_of
 from reverie.api.replies import ErrorBody, Failure, ServiceStatus
 from reverie.api.verbs import AdminVerb, R, Verb
 from reverie.decoding import decode
-from reverie.errors import Busy, InvalidInput, ReverieError
+from reverie.errors import Busy, InvalidInput, ReverieError, whereabouts
 from reverie.ids import checked_agent
 from reverie.log import subjects
 from reverie.log.bus import Bus
+from reverie.sharding import WHOLE, Shard
 
-MAX_IN_FLIGHT = 2048
+MAX_IN_FLIGHT = 1024
 MAX_IN_FLIGHT_BYTES = 64 << 20
 
+# A reply sent here would be an event or a command in our name.
+_NOT_FOR_REPLIES = ("KANNAKA.", "platform.", "$")
+
+Handler = Callable[[str, Any], Awaitable[R]]
 log = structlog.get_logger()
 
 
 class Server:
     """One service's endpoints. Replicas of a service share its requests."""
 
-    def __init__(self, bus: Bus, service: str) -> None:
-        self._bus, self._service = bus, service
+    def __init__(self, bus: Bus, service: str, shard: Shard = WHOLE) -> None:
+        self._bus, self._service, self._shard = bus, service, shard
         self._subscriptions: list[Subscription] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._bytes = 0
@@ -54,17 +59,44 @@ class Server:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def serve(self, verb: Verb[..., R], handler: Callable[[str, Any], Awaitable[R]]) -> None:
+    async def serve(self, verb: Verb[..., R], handler: Handler[R]) -> None:
         """Calls the handler with the agent (empty for an admin verb) and each checked request."""
-        admin = isinstance(verb, AdminVerb)
+        if isinstance(verb, AdminVerb):
+            await self.on(subjects.admin(verb.name), lambda one: _handled(one, verb, handler, None))
+            return
 
-        async def answer(message: Msg) -> R:
-            agent = "" if admin else checked_agent(message.subject.split(".")[2])
-            request: Any = decode(message.data or b"{}", verb.request)
-            request.check()
-            return await handler(agent, request)
+        def is_ours(message: Msg) -> bool:
+            return self._shard.holds(message.subject.split(".")[2])
 
-        await self.on(subjects.admin(verb.name) if admin else subjects.api("*", verb.name), answer)
+        # Every shard hears every request, and one replica of the agent's own shard answers.
+        await self.on(
+            subjects.api("*", verb.name),
+            lambda one: _handled(one, verb, handler, one.subject.split(".")[2]),
+            f"{self._service}-{self._shard.name}",
+            is_ours,
+        )
+
+    async def serve_joined(
+        self, verb: Verb[..., R], handler: Handler[R], join: Callable[[Any, list[R]], R]
+    ) -> None:
+        """Serves an admin verb that needs an answer from every shard."""
+        count = self._shard.count
+
+        async def ask(shard: Shard, request: Struct) -> R:
+            subject, body = (
+                subjects.admin(f"{verb.name}.{shard.name}"),
+                msgspec.json.encode(request),
+            )
+            reply = await self._bus.request(subject, body, DEFAULT_TIMEOUT, f"shard {shard.name}")
+            return msgspec.json.decode(body_of(reply), type=verb.reply)
+
+        async def ask_all(_: str, request: Struct) -> R:
+            shards = (Shard(number, count) for number in range(1, count + 1))
+            return join(request, await asyncio.gather(*(ask(shard, request) for shard in shards)))
+
+        own = subjects.admin(f"{verb.name}.{self._shard.name}")
+        await self.on(own, lambda one: _handled(one, verb, handler, None))
+        await self.serve(verb, handler if count == 1 else ask_all)
 
     async def report(self, status: Callable[[], ServiceStatus] | None = None) -> None:
         """Answers `reverie status`. Call it last, so that a service that is ready has its verbs."""
@@ -86,8 +118,16 @@ class Server:
 
         await self.on(subjects.api("*", "*.>"), refuse)
 
-    async def on(self, subject: str, answer: Callable[[Msg], Coroutine[Any, Any, Struct]]) -> None:
+    async def on(
+        self,
+        subject: str,
+        answer: Callable[[Msg], Coroutine[Any, Any, Struct]],
+        queue: str | None = None,
+        is_ours: Callable[[Msg], bool] | None = None,
+    ) -> None:
         async def receive(message: Msg) -> None:
+            if is_ours and not is_ours(message):
+                return
             size = len(message.data)
             if len(self._tasks) >= MAX_IN_FLIGHT or self._bytes + size > MAX_IN_FLIGHT_BYTES:
                 await self._fail(message, Busy(f"the {self._service} service is busy; try again"))
@@ -103,12 +143,8 @@ class Server:
             finally:
                 self._bytes -= len(message.data)
 
-        await self._subscribe(subject, self._service, receive)
-
-    async def _subscribe(
-        self, subject: str, queue: str, receive: Callable[[Msg], Awaitable[None]]
-    ) -> None:
-        self._subscriptions.append(await self._bus.nats.subscribe(subject, queue, receive))
+        subscription = await self._bus.nats.subscribe(subject, queue or self._service, receive)
+        self._subscriptions.append(subscription)
 
     async def _answer(self, message: Msg, work: Awaitable[Struct]) -> None:
         try:
@@ -119,8 +155,8 @@ class Server:
                 )
         except ReverieError as error:
             await self._fail(message, error)
-        except Exception:
-            log.exception("request failed", subject=message.subject)
+        except Exception as error:
+            log.error("request failed", subject=message.subject, where=whereabouts(error))
             await self._fail(message, ReverieError(f"internal error; see {self._service}'s log"))
         else:
             await self._reply(message, body, None)
@@ -132,9 +168,16 @@ class Server:
         await self._reply(message, body, headers)
 
     async def _reply(self, message: Msg, body: bytes, headers: dict[str, str] | None) -> None:
-        if message.reply:
+        if message.reply and not message.reply.startswith(_NOT_FOR_REPLIES):
             with suppress(nats.errors.Error):  # the caller times out, and may retry
                 await self._bus.nats.publish(message.reply, body, headers=headers)
+
+
+async def _handled(message: Msg, verb: Verb[..., R], handler: Handler[R], agent: str | None) -> R:
+    owner = "" if agent is None else checked_agent(agent)
+    request: Any = decode(message.data or b"{}", verb.request)
+    request.check()
+    return await handler(owner, request)
 
 
 async def run_together(*loops: Coroutine[Any, Any, None]) -> None:

@@ -64,6 +64,12 @@ class Table:
             elif isinstance(part, Table):
                 yield from ((f"{name}.{inner}", column) for inner, column in part.columns())
 
+    def size(self) -> int:
+        """In bytes."""
+        parts = vars(self).values()
+        own = sum(len(c.values) * c.values.itemsize for c in parts if isinstance(c, Column))
+        return own + sum(part.size() for part in parts if isinstance(part, Table))
+
 
 class Blobs(Table):
     """Byte strings, end to end."""
@@ -115,6 +121,9 @@ class KeyIndex(Table):
     def columns(self) -> Iterator[tuple[str, Column]]:
         self._merge_recent()
         return super().columns()
+
+    def size(self) -> int:
+        return super().size() + 130 * len(self._recent)
 
     def _merge_recent(self) -> None:
         if not self._recent:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import os
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -14,9 +15,11 @@ from nats.aio.client import Client as Nats
 from nats.aio.msg import Msg
 
 from reverie.errors import TimedOut, TooLarge, Unavailable
+from reverie.log.credentials import Credentials
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
 JETSTREAM_TIMEOUT = 10.0
+QUICK_TIMEOUT = 2.5  # for what is asked again anyway: a cluster drops requests as it changes leader
 NO_STREAM = 10059
 NO_MESSAGE = 10037
 
@@ -83,7 +86,10 @@ class Bus:
         except NoResponders:
             if not self.nats.is_connected:
                 raise
-            raise Unavailable("JetStream is off on this NATS server: start it with -js") from None
+            raise Unavailable(
+                "JetStream is off on this NATS server (start it with -js), "
+                "or these credentials do not reach it"
+            ) from None
         reply: dict[str, Any] = msgspec.json.decode(message.data)
         if "error" in reply:
             raise JetStreamError(reply["error"])
@@ -92,11 +98,12 @@ class Bus:
     async def store(self, messages: Sequence[tuple[str, bytes]]) -> list[int]:
         """The stream sequence of each (subject, data), once the server has acknowledged them all.
 
-        They are stored in order. This is four times as fast as a task and a `js.publish` each.
+        They are stored in order. One inbox for all costs less than a `js.publish` task each.
         """
         if not self._ack_inbox:
-            self._ack_inbox = self.nats.new_inbox()
-            await self.nats.subscribe(f"{self._ack_inbox}.*.*", cb=self._on_ack)
+            with self._translated("JetStream"):
+                self._ack_inbox = self.nats.new_inbox()
+                await self.nats.subscribe(f"{self._ack_inbox}.*.*", cb=self._on_ack)
         sequences: list[int] = []
         for start in range(0, len(messages), _WINDOW):
             sequences += await self._store_window(messages[start : start + _WINDOW])
@@ -124,18 +131,23 @@ class Bus:
 
     @contextmanager
     def _translated(self, responder: str) -> Iterator[None]:
+        if not self.nats.is_connected:
+            raise NoResponders("the connection to NATS is down")
         try:
             with cancellable():
                 yield
         except nats.errors.NoRespondersError:
-            raise NoResponders(f"{responder} is not running. Start it with `reverie up`") from None
+            raise NoResponders(
+                f"{responder} is not running, or these credentials do not reach it. "
+                "`reverie up` starts it"
+            ) from None
         except nats.errors.MaxPayloadError:
             raise TooLarge(
                 f"the message is larger than the server's max_payload, {self.max_payload:,} bytes"
             ) from None
         except TimeoutError:
             raise TimedOut(f"{responder} did not answer in time") from None
-        except (nats.errors.OutboundBufferLimitError, nats.errors.ConnectionClosedError):
+        except nats.errors.Error:
             raise NoResponders("the connection to NATS is down") from None
 
 
@@ -163,32 +175,60 @@ def resolve_url(url: str | None) -> str:
 
 
 def without_secrets(url: str) -> str:
-    return re.sub(r"[^/,]*@", "", url)
+    return re.sub(r"(^|,|://)(?!\w+://)[^,]*@", r"\1", url)
 
 
 @asynccontextmanager
-async def open_bus(url: str | None = None, *, patience: float = 0) -> AsyncIterator[Bus]:
-    """A connection that reconnects for ever, once it is made within `patience` seconds."""
-    nats_client = await _connect(resolve_url(url), patience)
+async def open_bus(
+    url: str | None = None, *, patience: float = 0, credentials: Credentials | None = None
+) -> AsyncIterator[Bus]:
+    """A connection that reconnects for ever, once it is made within `patience` seconds.
+
+    With infinite patience it is given at once, and fails each call until it has connected.
+    """
+    client, options = _Hardened(), (credentials or Credentials()).options()
+    connecting = asyncio.create_task(_connect(client, resolve_url(url), patience, options))
     try:
-        yield Bus(nats_client)
+        await (asyncio.wait([connecting], timeout=0.5) if patience == math.inf else connecting)
+        yield Bus(client)
     finally:
+        connecting.cancel()
+        await asyncio.gather(connecting, return_exceptions=True)
         with suppress(nats.errors.Error, OSError, RuntimeError):
-            await nats_client.close()
+            await client.close()
 
 
-async def _connect(url: str, patience: float) -> Nats:
-    servers = url.split(",")
-    client, failures = Nats(), list[Exception]()
+class _Hardened(Nats):
+    """Any client can put bytes that are not UTF-8 in a subject or a header.
+
+    nats-py's read loop would die on them, at each delivery of the stored message.
+    """
+
+    def _build_message(
+        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None
+    ) -> Msg:
+        text, answer_to = subject.decode(errors="replace"), reply.decode(errors="replace")
+        return Msg(self, text, answer_to, data, headers, _sid=sid)
+
+    async def _process_headers(self, headers: Any) -> dict[str, str] | None:
+        try:
+            return await super()._process_headers(headers) if headers else None
+        except (ValueError, IndexError):
+            return None
+
+
+async def _connect(client: Nats, url: str, patience: float, options: dict[str, Any]) -> None:
+    servers, failures = [server.strip() for server in url.split(",")], 0
     deadline = asyncio.get_running_loop().time() + patience
     connected = False
 
     async def on_error(error: Exception) -> None:
         # With endless reconnects nats-py also retries the first connection for ever.
-        if not connected:
-            failures.append(error)
-            if len(failures) >= len(servers) and asyncio.get_running_loop().time() >= deadline:
-                raise nats.errors.Error(str(error) or "timed out")
+        nonlocal failures
+        failures += 1
+        late = failures >= len(servers) and asyncio.get_running_loop().time() >= deadline
+        if not connected and late:
+            raise nats.errors.Error(str(error) or "timed out")
 
     try:
         await client.connect(
@@ -200,11 +240,16 @@ async def _connect(url: str, patience: float) -> Nats:
             max_outstanding_pings=3,
             # Fail a publish while disconnected, rather than send it after the caller gave up.
             pending_size=0,
+            **options,
         )
     except (nats.errors.Error, OSError, ValueError) as error:
+        refused = "uthorization" in str(error) or "certificate" in str(error)
+        advice = (
+            "Check the credentials and the REVERIE_NATS_* settings"
+            if refused
+            else "Start it with `reverie up`, or set --nats-url or REVERIE_NATS_URL"
+        )
         raise Unavailable(
-            f"cannot reach NATS at {without_secrets(url)} ({error}). "
-            "Start it with `reverie up`, or set --nats-url or REVERIE_NATS_URL"
+            f"cannot reach NATS at {without_secrets(url)} ({error}). {advice}"
         ) from None
     connected = True
-    return client

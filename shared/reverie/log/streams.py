@@ -10,9 +10,9 @@ from typing import Any
 from msgspec import Struct
 
 from reverie import settings
-from reverie.errors import Unavailable
+from reverie.errors import TimedOut, Unavailable
 from reverie.log import subjects
-from reverie.log.bus import NO_MESSAGE, NO_STREAM, Bus, JetStreamError
+from reverie.log.bus import NO_MESSAGE, NO_STREAM, QUICK_TIMEOUT, Bus, JetStreamError, NoResponders
 from reverie.log.message import START, Checkpoint, Message
 from reverie.times import from_datetime
 
@@ -47,6 +47,19 @@ def replicas() -> int:
     return settings.whole("REVERIE_REPLICAS", 1, least=1)
 
 
+async def prepare(bus: Bus, patience: float = 60) -> None:
+    """Declares the streams as a service starts, when a cluster may still be electing leaders."""
+    deadline = time.monotonic() + patience
+    while True:
+        try:
+            await declare_streams(bus)
+            return
+        except (TimedOut, NoResponders, JetStreamError):
+            if time.monotonic() > deadline:
+                raise
+            await asyncio.sleep(0.25)
+
+
 async def declare_streams(bus: Bus, names: Iterable[str] = SUBJECTS) -> list[str]:
     """The names of the streams that were missing and now exist."""
     server = bus.nats.connected_server_version
@@ -55,7 +68,9 @@ async def declare_streams(bus: Bus, names: Iterable[str] = SUBJECTS) -> list[str
     created = []
     for name in names:
         try:
-            _check_lossless((await bus.jetstream(f"STREAM.INFO.{name}"))["config"])
+            _check_lossless(
+                (await bus.jetstream(f"STREAM.INFO.{name}", timeout=QUICK_TIMEOUT))["config"]
+            )
         except JetStreamError as error:
             if error.number != NO_STREAM:
                 raise
@@ -92,7 +107,9 @@ def _check_lossless(config: dict[str, Any]) -> None:
 
 
 async def stream_state(bus: Bus, stream: str) -> StreamState:
-    info = await bus.jetstream(f"STREAM.INFO.{stream}")
+    info = await bus.jetstream(f"STREAM.INFO.{stream}", timeout=QUICK_TIMEOUT)
+    if not info.get("cluster", {"leader": True}).get("leader"):  # a follower's state may be stale
+        raise Unavailable(f"the stream {stream} has no leader at the moment")
     state = info["state"]
     return StreamState(
         info["created"],
@@ -114,14 +131,14 @@ async def head(bus: Bus, stream: str) -> Checkpoint:
     return Checkpoint(found.last_seq, _nanoseconds(found.last_time)) if found.last_seq else START
 
 
-async def stored_subjects(bus: Bus, stream: str, pattern: str = ">") -> list[str]:
-    """Every subject under the pattern that holds a message."""
-    found: list[str] = []
+async def stored_subjects(bus: Bus, stream: str, pattern: str = ">") -> dict[str, int]:
+    """Every subject under the pattern that holds messages, with roughly how many."""
+    found: dict[str, int] = {}
     while True:
         query = {"subjects_filter": pattern, "offset": len(found)}
         info = await bus.jetstream(f"STREAM.INFO.{stream}", query)
         page = info["state"].get("subjects") or {}
-        found += page
+        found |= page
         if not page or len(found) >= info.get("total", 0):
             return found
 

@@ -16,7 +16,7 @@ import nats.errors
 from nats.aio.msg import Msg
 
 from reverie.errors import Unavailable
-from reverie.log.bus import Bus
+from reverie.log.bus import QUICK_TIMEOUT, Bus
 from reverie.log.message import START, Checkpoint, Message
 from reverie.log.streams import get_message, stream_state
 
@@ -119,7 +119,9 @@ class Tail:
             "num_replicas": 1,
         }
         request = {"stream_name": self._stream, "config": config}
-        name = (await self._bus.jetstream(f"CONSUMER.CREATE.{self._stream}", request))["name"]
+        name = (
+            await self._bus.jetstream(f"CONSUMER.CREATE.{self._stream}", request, QUICK_TIMEOUT)
+        )["name"]
         consumer = f"{self._stream}.{name}"
         subscription = await self._bus.nats.subscribe(self._bus.nats.new_inbox(), cb=self._receive)
         try:

@@ -1,6 +1,7 @@
 """Agents' HRMs, from their newest good snapshots and then the log and T3_MEMORY."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Collection
 
 import structlog
@@ -41,6 +42,7 @@ class Projection:
         self.bus, self.space = bus, space
         self.hrms: dict[str, Hrm] = {}
         self.log = self.t3 = START  # how far `load` and `advance` have read
+        self.late: list[int] = []  # T3 messages that hold the text of an erased version
         self.started_from: dict[str, snapshots.Stored] = {}
         self.on_change: Callable[[Hrm], None] = lambda hrm: None
         self._observer = observer or Observer()
@@ -61,9 +63,14 @@ class Projection:
             self.on_change(hrm)
 
     def apply_t3(self, messages: list[Message]) -> None:
+        changed = {}
         for message in messages:
             if hrm := self.hrms.get(subjects.workspace_of(message.subject)):
-                t3.join(hrm, message.data)
+                changed[hrm.agent] = hrm
+                if not t3.join(hrm, message.data):
+                    self.late.append(message.seq)
+        for hrm in changed.values():
+            self.on_change(hrm)
 
     async def load(
         self,
@@ -83,7 +90,7 @@ class Projection:
         # In this order, nothing that is read refers to a part of the log that is not.
         self.t3 = await streams.head(self.bus, streams.T3) if vectors else START
         self.log = await streams.head(self.bus, streams.MEMORY)
-        names = await logged_agents(self.bus) if agents is None else agents
+        names: Collection[str] = await logged_agents(self.bus) if agents is None else agents
         await self._restore_all({name: stored[name] for name in names if name in stored}, salvage)
         from_log, from_t3 = dict.fromkeys(names, 0), dict.fromkeys(names, 0)
         for name, snapshot in self.started_from.items():
@@ -143,10 +150,12 @@ class Projection:
             return
 
 
-async def logged_agents(bus: Bus) -> set[str]:
-    """Every name in the log's subjects, including ones that are not valid agent ids."""
-    found = await streams.stored_subjects(bus, streams.MEMORY)
-    return {subjects.agent_and_kind(subject)[0] for subject in found}
+async def logged_agents(bus: Bus) -> dict[str, int]:
+    """Every name in the log's subjects, valid or not, with roughly its number of events."""
+    events = Counter[str]()
+    for subject, count in (await streams.stored_subjects(bus, streams.MEMORY)).items():
+        events[subjects.agent_and_kind(subject)[0]] += count
+    return events
 
 
 async def current_space(bus: Bus) -> Space:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from reverie import spacetime
 from reverie.api.replies import Memory
 from reverie.api.simulation import Seed, ShortRow, Simulation, Step
+from reverie.errors import whereabouts
 from reverie.times import DAY, format_time, from_datetime
 
 MAX_SEEDS = 16
@@ -56,8 +57,8 @@ def mix(shortlist: Sequence[ShortRow], clock: int, mode: Mode, request: Simulati
     }
     try:
         chosen = _choose(shortlist, t_s, mode, scale, request)
-    except Exception:
-        log.exception("seed mixing failed")
+    except Exception as error:
+        log.error("seed mixing failed", where=whereabouts(error))
         step["degraded"] = True
         ranked = sorted(shortlist, key=lambda row: -row.relevance)[: SET_SIZES["spatial"]]
         chosen = [(row, 0.0, row.relevance, ["spatial"]) for row in ranked]

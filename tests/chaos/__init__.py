@@ -1,0 +1,1 @@
+"""A seeded history of work and faults against separate processes, and a check of the outcome."""

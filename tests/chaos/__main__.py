@@ -1,0 +1,26 @@
+import argparse
+import asyncio
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from chaos.run import chaos
+from servers import free_port
+
+parser = argparse.ArgumentParser(prog="make chaos ARGS=")
+parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--faults", type=int, default=200)
+parser.add_argument("--drop-a-write", action="store_true", help="show that the checker can fail")
+arguments = parser.parse_args()
+os.environ["REVERIE_HTTP_PORT"] = str(free_port())
+folder = Path(tempfile.mkdtemp(prefix="reverie-chaos-"))
+print(f"Running in {folder}, which is kept if anything goes wrong", flush=True)
+violations, done = asyncio.run(
+    chaos(folder, arguments.seed, arguments.faults, arguments.drop_a_write)
+)
+print(dict(done), *(violations or ["No violations."]), sep="\n")
+if not violations:
+    shutil.rmtree(folder)
+sys.exit(bool(violations))
