@@ -43,6 +43,16 @@ async def test_an_error_says_whether_the_fate_of_a_write_is_unknown(local_nats, 
     assert not isinstance(failed.value, reverie.TimedOut) and (await memory.stats()).count == 2
 
 
+async def test_filling_a_quota_through_the_api_drops_no_event(bus, memory):
+    info = await bus.jetstream(f"STREAM.INFO.{streams.MEMORY}")
+    await bus.jetstream(f"STREAM.UPDATE.{streams.MEMORY}", info["config"] | {"max_bytes": 20_000})
+    hasty = reverie.Client(bus, "ada", retries=False)
+    writes = (hasty.remember("x" * size) for size in range(400, 0, -1))
+    outcomes = await asyncio.gather(*writes, return_exceptions=True)
+    stored = sum(not isinstance(outcome, Exception) for outcome in outcomes)
+    assert 0 < stored == (await memory.stats()).count < 400
+
+
 async def test_a_spool_holds_writes_and_delivers_them_in_order(local_nats, url, tmp_path):
     local_nats.kill()
     options = {"agent": "ada", "spool": tmp_path / "spool"}

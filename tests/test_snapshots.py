@@ -133,6 +133,22 @@ async def test_many_agents_resume_each_from_its_own_position(bus):
     assert all((len(hrm.rows), len(hrm.strays)) == (3, 0) for hrm in projection.hrms.values())
 
 
+async def test_an_erase_during_a_round_spoils_no_agents_snapshot(bus):
+    for agent in ("ada", "bo"):
+        await publish(bus, [("remember", {"content": "Secret", "memory_id": "s"})], agent)
+    projection = Projection(bus, DEFAULT_SPACE)
+    await projection.load()
+    await publish(bus, [("remember", {"content": "Meanwhile"})], "bo")
+    await publish(bus, [("erase", {"memory_id": "s"})])
+    for agent in ("ada", "bo"):
+        await keeping.snapshot_agent(projection, agent, keep=2)
+    assert len((await snapshots.listed(bus))["ada"]) == 1
+    projection = Projection(bus, DEFAULT_SPACE)
+    await projection.load()
+    assert b"Secret" not in projection.hrm("ada").rows.texts.data.values.tobytes()
+    assert len(projection.hrm("bo").rows) == 2
+
+
 async def test_the_schedule_takes_only_what_changed(url, bus, memory, monkeypatch):
     monkeypatch.setenv("REVERIE_SNAPSHOT_INTERVAL", "0.1")
     await memory.stats(after_seq=(await memory.remember("Once")).seq)

@@ -68,14 +68,8 @@ class Faults:
     async def fill_quota(self):
         info = await self.surely(f"STREAM.INFO.{streams.MEMORY}")
         update = f"STREAM.UPDATE.{streams.MEMORY}"
-        # With room to spare: lowering a limit below a stream's size deletes messages.
-        await self.surely(update, info["config"] | {"max_bytes": info["state"]["bytes"] + 50_000})
-        filler = [
-            ("KANNAKA.events.filler.memory.recall", bytes(size)) for size in (20_000, 2000, 100)
-        ]
-        for message in filler:
-            with suppress(reverie.Unavailable):
-                await self.bus.store([message] * 25)
+        # Too little room for recall, but some: a limit below a stream's size deletes messages.
+        await self.surely(update, info["config"] | {"max_bytes": info["state"]["bytes"] + 16_000})
         await self.a_while()
         await self.surely(update, info["config"])
 

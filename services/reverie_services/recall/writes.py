@@ -11,7 +11,7 @@ from msgspec import Struct
 from reverie import events, times
 from reverie.api import replies, requests
 from reverie.decoding import decode
-from reverie.errors import InvalidInput, Rejected, ReverieError, TimedOut
+from reverie.errors import InvalidInput, Rejected, ReverieError, TimedOut, Unavailable
 from reverie.hrm import filters
 from reverie.hrm.fold import admit, parse
 from reverie.hrm.medium import Hrm
@@ -23,6 +23,10 @@ from reverie.log.bus import JetStreamError, NoResponders
 from reverie_services.recall.live import Live
 
 _SLICE = 128  # events stored at a time, so that a large write takes turns with others
+
+# nats-server 2.9 leaves a record's own bytes out when it checks `max_bytes`, and then makes room by
+# deleting the oldest event, `discard: new` or not. So writes stop well short of that limit.
+_RECORD_BYTES, _RESERVE_BYTES = 200, 16_384
 
 
 class Outcome(Struct, gc=False):
@@ -42,6 +46,7 @@ class _Closing(Struct):
 class Writes:
     def __init__(self, live: Live) -> None:
         self._live = live
+        self._storing = 0  # bytes that are sent and not yet acknowledged
 
     async def remember(self, agent: str, event: events.Remember | events.Revise) -> replies.Written:
         self._check_embedding(event)
@@ -159,22 +164,31 @@ class Writes:
             else:
                 touched.add(memory_id or default_memory_id(agent, event.event_id or ""))
         new = [(index, event) for index, event in enumerate(batch) if index not in known]
-        with _in_doubt_on_failure(alone=len(new) == 1):
-            sequences = await live.bus.store(
-                [
-                    (
-                        subjects.memory_event(agent, events.kind_of(event)),
-                        msgspec.json.encode(event),
-                    )
-                    for _, event in new
-                ]
-            )
+        sequences = await self._store(agent, [event for _, event in new])
         with _in_doubt_on_failure():
             await live.follower.reach(max(sequences, default=0))
         hrm = await live.residence.hrm(agent)
         for (index, event), seq in zip(new, sequences, strict=True):
             known[index] = _outcome(hrm, event, seq)
         return [known[index] for index in range(len(batch))]
+
+    async def _store(self, agent: str, batch: list[events.Event]) -> list[int]:
+        messages = [
+            (subjects.memory_event(agent, events.kind_of(event)), msgspec.json.encode(event))
+            for event in batch
+        ]
+        size, room = (
+            sum(len(data) + _RECORD_BYTES for _, data in messages),
+            self._live.follower.room,
+        )
+        if messages and room is not None and size + self._storing + _RESERVE_BYTES > room:
+            raise Unavailable(f"the log is full: {streams.MEMORY} has reached its maximum bytes")
+        self._storing += size
+        try:
+            with _in_doubt_on_failure(alone=len(messages) == 1):
+                return await self._live.bus.store(messages)
+        finally:
+            self._storing -= size
 
     def _check_embedding(self, event: events.Event) -> None:
         """The fold would embed the text instead; a caller who can be told should be."""

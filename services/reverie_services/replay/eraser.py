@@ -27,7 +27,7 @@ async def erase(bus: Bus, agent: str, keep: int) -> int:
     await streams.declare_streams(bus, [streams.SNAPSHOTS, streams.T3])
     projection = Projection(bus, await current_space(bus))
     await projection.load([agent])
-    doomed = await _record_doomed(projection, agent)
+    projection, doomed = await _record_doomed(projection, agent)
     hrm = projection.hrm(agent)
     erase_rows = [
         row
@@ -48,13 +48,12 @@ async def erase(bus: Bus, agent: str, keep: int) -> int:
         await Client(bus, None).sync_worlds()
     await _append(bus, agent, events.Erased(completed=projection.log.seq))
     if stored and not clean:  # so that the next start is as quick as before
-        await projection.advance(agent)
-        await snapshot_agent(projection, agent, keep)
+        await snapshot_agent(await projection.advanced(agent), agent, keep)
     return len(doomed)
 
 
-async def _record_doomed(projection: Projection, agent: str) -> set[int]:
-    """The sequences to delete, once the log names them all.
+async def _record_doomed(projection: Projection, agent: str) -> tuple[Projection, set[int]]:
+    """The projection and the sequences to delete, once the log names them all.
 
     A copy of an erased event may arrive while the record is written, so this looks again.
     """
@@ -63,13 +62,13 @@ async def _record_doomed(projection: Projection, agent: str) -> set[int]:
         erasures = projection.hrm(agent).progress.erasures.values()
         new = [item for doomed in erasures for item in doomed.items() if item[0] not in named]
         if not new:
-            return named
+            return projection, named
         for start in range(0, len(new), _RECORD_SIZE):
             sequences, hashes = zip(*new[start : start + _RECORD_SIZE], strict=True)
             record = events.Erased(list(sequences), list(filter(None, hashes)))
             await _append(projection.bus, agent, record)
             named.update(sequences)
-        await projection.advance(agent)
+        projection = await projection.advanced(agent)
 
 
 async def _append(bus: Bus, agent: str, record: events.Erased) -> None:

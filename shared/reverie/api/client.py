@@ -20,7 +20,7 @@ from reverie.decoding import decode
 from reverie.errors import BY_CODE, Busy, InvalidInput, ReverieError, TimedOut, Unavailable
 from reverie.ids import agent_for, default_memory_id, derived_id
 from reverie.log import subjects
-from reverie.log.bus import Bus, open_bus
+from reverie.log.bus import Bus, open_bus, stop
 from reverie.log.credentials import Credentials
 
 if TYPE_CHECKING:
@@ -180,8 +180,7 @@ async def connect(
             try:
                 yield Client(bus, agent_id, timeout, spool=queue)
             finally:
-                delivering.cancel()
-                await asyncio.gather(delivering, return_exceptions=True)
+                await stop(delivering)
 
 
 def _queued(agent: str, request: Any) -> Struct:

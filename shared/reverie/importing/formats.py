@@ -28,12 +28,16 @@ _UNKNOWN = (
 
 def read_rows(file: io.BufferedReader, encoding: str | None = None) -> Iterator[Row | BadRow]:
     """The file's rows in order. A fault that hides the rest of the file is the last `BadRow`."""
+    return chats.adapted(_rows_as_written(file, encoding))
+
+
+def _rows_as_written(file: io.BufferedReader, encoding: str | None) -> Iterator[Row | BadRow]:
     try:
         # A binary format goes here, by its magic number. Anything else is text.
         if file.peek(len(MAGIC)).startswith(MAGIC):
             yield from _hrm_rows(file)
         else:
-            yield from chats.adapted(_text_rows(_lines(file, encoding)))
+            yield from _text_rows(_lines(file, encoding))
     except Unreadable as error:
         yield BadRow(error.line, f"{error}. The rest of the file was not read")
     except Damaged as error:

@@ -161,6 +161,13 @@ def cancellable() -> Iterator[None]:
         raise asyncio.CancelledError
 
 
+async def stop(task: asyncio.Task[Any]) -> None:
+    """Cancels the task until it has ended, in case nats-py swallows a cancellation."""
+    while task.cancel():
+        await asyncio.wait([task], timeout=0.1)
+    await asyncio.gather(task, return_exceptions=True)
+
+
 def _acknowledged(reply: Msg) -> int:
     if not reply.data:
         raise NoResponders("no stream captures the subject. Run `reverie events init`")
@@ -192,8 +199,7 @@ async def open_bus(
         await (asyncio.wait([connecting], timeout=0.5) if patience == math.inf else connecting)
         yield Bus(client)
     finally:
-        connecting.cancel()
-        await asyncio.gather(connecting, return_exceptions=True)
+        await stop(connecting)
         with suppress(nats.errors.Error, OSError, RuntimeError):
             await client.close()
 

@@ -32,6 +32,7 @@ class Follower:
         expects_deletions: Callable[[], bool] = lambda: False,
     ) -> None:
         self.problem: str | None = "starting"
+        self.room: int | None = None  # as `StreamState.room`, when it was last seen
         self._bus, self._stream, self._load, self._apply = bus, stream, load, apply
         self._expects_deletions = expects_deletions
         self._tail: Tail | None = None
@@ -129,7 +130,7 @@ class Follower:
             raise _Reload from None
         if found.created != self._created or found.last_seq < position:
             raise _Reload
-        self._head = found.last_seq
+        self._head, self.room = found.last_seq, found.room
         signs = (found.first_seq, found.deleted, self._bus.nats.stats["reconnects"])
         # While an erasure deletes messages, only the periodic inspection pays for audits.
         if signs != self._audited and not (urgent and self._expects_deletions()):

@@ -41,6 +41,7 @@ class StreamState(Struct, frozen=True):
     last_seq: int
     deleted: int  # only ever a hint that something changed: 2.9 miscounts after a crash
     last_time: str
+    room: int | None  # bytes left under the stream's own limit, if it has one
 
 
 def replicas() -> int:
@@ -117,6 +118,7 @@ async def stream_state(bus: Bus, stream: str) -> StreamState:
         state["last_seq"],
         state.get("num_deleted", 0),
         state["last_ts"],
+        limit - state["bytes"] if (limit := info["config"]["max_bytes"]) > 0 else None,
     )
 
 

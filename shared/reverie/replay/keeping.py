@@ -47,7 +47,7 @@ async def snapshot_agents(
         await projection.load(names[start : start + _AGENTS_AT_ONCE])
         for agent in list(projection.hrms):
             done(await snapshot_agent(projection, agent, keep, rejects.sequences))
-            del projection.hrms[agent]
+            projection.hrms.pop(agent, None)
 
 
 async def snapshot_agent(
@@ -83,8 +83,7 @@ async def snapshot_agent(
     ]
     await snapshots.prune(bus, agent, good[:keep], thorough=bool(erased_since))
     if erased_since:
-        await projection.advance(agent)
-        return await snapshot_agent(projection, agent, keep, rejects)
+        return await snapshot_agent(await projection.advanced(agent), agent, keep, rejects)
     return stored
 
 

@@ -41,7 +41,7 @@ class Projection:
     def __init__(self, bus: Bus, space: Space, observer: Observer | None = None) -> None:
         self.bus, self.space = bus, space
         self.hrms: dict[str, Hrm] = {}
-        self.log = self.t3 = START  # how far `load` and `advance` have read
+        self.log = self.t3 = START  # how far every HRM here has been loaded
         self.late: list[int] = []  # T3 messages that hold the text of an erased version
         self.started_from: dict[str, snapshots.Stored] = {}
         self.on_change: Callable[[Hrm], None] = lambda hrm: None
@@ -101,12 +101,15 @@ class Projection:
                 self.hrms[name].announced.view()[:] = False
         await self._catch_up(from_log, from_t3)
 
-    async def advance(self, agent: str) -> None:
-        """Brings a projection of this one agent up to now."""
-        from_log, from_t3 = {agent: self.log.seq}, {agent: self.t3.seq}
-        self.t3 = await streams.head(self.bus, streams.T3)
-        self.log = await streams.head(self.bus, streams.MEMORY)
-        await self._catch_up(from_log, from_t3)
+    async def advanced(self, agent: str) -> "Projection":
+        """A projection of this one agent, as of now. It takes over the agent's HRM."""
+        later = Projection(self.bus, self.space, self._observer)
+        if agent in self.hrms:
+            later.hrms[agent] = self.hrms.pop(agent)
+        later.t3 = await streams.head(self.bus, streams.T3)
+        later.log = await streams.head(self.bus, streams.MEMORY)
+        await later._catch_up({agent: self.log.seq}, {agent: self.t3.seq})
+        return later
 
     async def _catch_up(self, from_log: dict[str, int], from_t3: dict[str, int]) -> None:
         for stream, positions, head, apply, stage in (
