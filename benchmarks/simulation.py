@@ -53,9 +53,10 @@ async def harm() -> None:
 async def cost() -> None:
     async with (
         rig.server(memories=100_000) as bus,
-        rig.running(bus, "recall", "wander", "dream", "express"),
+        rig.running(bus, "recall", "wander", "dream", "express", "worlds"),
         reverie.connect(bus.url, agent="a0") as memory,
     ):
+        await memory.observations(limit=1)  # returns once Worlds has caught up
         limits = {"express": 1.5, "wander": 3, "dream": 20}
         calls = {name: getattr(memory, name) for name in ("recall", *limits)}
         p50s = {

@@ -5,6 +5,7 @@ add their own.
 """
 
 from datetime import date
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -21,6 +22,8 @@ MAX_DIMENSIONS = 8192
 # What tells recall's own T3 events from those of other producers.
 T3_PRODUCER = "reverie.recall"
 SELF_IMAGINATION = "self_imagination"  # the source of what an idle agent imagines
+
+_CONTAINERS = (dict, list)
 
 if TYPE_CHECKING:
     Time = str | float | date  # Python callers may pass dates, which travel as text.
@@ -40,6 +43,8 @@ BasisSeq = Annotated[
 
 def moment_of(value: Time | None, field: str, *, upper: bool = False) -> int | None:
     """A `Time` field in microseconds, or None if it is absent."""
+    if value is None:
+        return None
     return parse_time(value.isoformat() if isinstance(value, date) else value, field, upper=upper)
 
 
@@ -79,8 +84,9 @@ class Attributes(Event, kw_only=True):
 
     def check(self) -> None:
         super().check()
-        moment_of(self.occurred_at, "occurred_at")
-        moment_of(self.expires_at, "expires_at")
+        if self.occurred_at or self.expires_at:
+            moment_of(self.occurred_at, "occurred_at")
+            moment_of(self.expires_at, "expires_at")
         if self.metadata:
             check_nested(self.metadata, "metadata")
 
@@ -256,7 +262,12 @@ IGNORED_KINDS = frozenset({"recall"})
 
 
 def kind_of(event: Event) -> str:
-    return next(name for name, kind in KINDS.items() if isinstance(event, kind))
+    return _kind_of_type(type(event))
+
+
+@cache
+def _kind_of_type(event: type) -> str:
+    return next(name for name, kind in KINDS.items() if issubclass(event, kind))
 
 
 def check_nested(value: dict[str, Any], field: str) -> None:
@@ -267,7 +278,7 @@ def check_nested(value: dict[str, Any], field: str) -> None:
             child
             for parent in level
             for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
+            if isinstance(child, _CONTAINERS)
         ]
         if not level:
             break

@@ -58,10 +58,8 @@ class _Pointer(Struct):
     memory_id: str
 
 
-_DECODERS: list[msgspec.json.Decoder[Announcement | _Pointer]] = [
-    msgspec.json.Decoder(Announcement),
-    msgspec.json.Decoder(_Pointer),
-]
+_decode = msgspec.json.Decoder(Announcement).decode
+_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 def announcements(hrm: Hrm, row: int, vectors: list[Vector]) -> list[tuple[str, bytes]]:
@@ -105,10 +103,11 @@ def announcements(hrm: Hrm, row: int, vectors: list[Vector]) -> list[tuple[str, 
 
 def parse(data: bytes) -> Announcement:
     """An event that does not fit still yields its memory id, if it has one."""
-    for decoder in _DECODERS:
-        with suppress(msgspec.DecodeError, ValueError, RecursionError):
-            event = decoder.decode(data)
-            return event if isinstance(event, Announcement) else Announcement(None, event.memory_id)
+    try:
+        return _decode(data)
+    except _UNREADABLE:
+        with suppress(*_UNREADABLE):
+            return Announcement(None, msgspec.json.decode(data, type=_Pointer).memory_id)
     return Announcement()
 
 

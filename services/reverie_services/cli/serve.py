@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import importlib
 import os
 import signal
@@ -53,5 +54,8 @@ async def _run(name: str, url: str | None) -> None:
     service = importlib.import_module(f"reverie_services.{name}.service")
     if getattr(service, "YIELDS_CPU", False):
         os.nice(19)
+    # A fold makes many small objects and no cycles, and each full collection stalls reads.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
     async with open_bus(url, patience=_NATS_PATIENCE) as bus:
         await service.run(bus)

@@ -68,6 +68,7 @@ class Writes:
     async def append(self, agent: str, request: requests.Append) -> replies.Appended:
         valid: dict[int, events.Event] = {}
         rejected: dict[int, str] = {}
+        as_sent: dict[int, bytes] = {}
         for index, raw in enumerate(map(bytes, request.events)):
             try:
                 kind = decode(raw, _Kind).kind
@@ -76,9 +77,15 @@ class Writes:
                 event = parse(kind, raw)
                 self._check_embedding(event)
                 valid[index] = event
+                if event.event_id and getattr(event, "embedding", None):
+                    as_sent[id(event)] = (
+                        raw  # writing its floats again would take as long as the rest
+                    )
             except InvalidInput as error:
                 rejected[index] = str(error)
-        outcomes = dict(zip(valid, await self.write(agent, [*valid.values()]), strict=True))
+        outcomes = dict(
+            zip(valid, await self.write(agent, [*valid.values()], as_sent), strict=True)
+        )
         rejected |= {index: outcome.reason for index, outcome in outcomes.items() if outcome.reason}
         duplicates = sum(outcome.duplicate for outcome in outcomes.values())
         return replies.Appended(
@@ -139,7 +146,9 @@ class Writes:
                 closing = decode(message.data, _Closing)
         return replies.Ended(closing.batch_size, seq)
 
-    async def write(self, agent: str, batch: Sequence[events.Event]) -> list[Outcome]:
+    async def write(
+        self, agent: str, batch: Sequence[events.Event], as_sent: dict[int, bytes] | None = None
+    ) -> list[Outcome]:
         """What became of each event. Known duplicates and misfits never reach the log."""
         for event in batch:
             event.event_id = event.event_id or str(uuid.uuid4())
@@ -147,10 +156,14 @@ class Writes:
         outcomes: list[Outcome] = []
         for start in range(0, len(batch), _SLICE):
             with _in_doubt_on_failure() if start else nullcontext():
-                outcomes += await self._write_slice(agent, batch[start : start + _SLICE])
+                outcomes += await self._write_slice(
+                    agent, batch[start : start + _SLICE], as_sent or {}
+                )
         return outcomes
 
-    async def _write_slice(self, agent: str, batch: Sequence[events.Event]) -> list[Outcome]:
+    async def _write_slice(
+        self, agent: str, batch: Sequence[events.Event], as_sent: dict[int, bytes]
+    ) -> list[Outcome]:
         live = self._live
         hrm = await live.fresh(agent)
         known: dict[int, Outcome] = {}
@@ -164,7 +177,15 @@ class Writes:
             else:
                 touched.add(memory_id or default_memory_id(agent, event.event_id or ""))
         new = [(index, event) for index, event in enumerate(batch) if index not in known]
-        sequences = await self._store(agent, [event for _, event in new])
+        sequences = await self._store(
+            [
+                (
+                    subjects.memory_event(agent, events.kind_of(event)),
+                    as_sent.get(id(event)) or msgspec.json.encode(event),
+                )
+                for _, event in new
+            ]
+        )
         with _in_doubt_on_failure():
             await live.follower.reach(max(sequences, default=0))
         hrm = await live.residence.hrm(agent)
@@ -172,15 +193,9 @@ class Writes:
             known[index] = _outcome(hrm, event, seq)
         return [known[index] for index in range(len(batch))]
 
-    async def _store(self, agent: str, batch: list[events.Event]) -> list[int]:
-        messages = [
-            (subjects.memory_event(agent, events.kind_of(event)), msgspec.json.encode(event))
-            for event in batch
-        ]
-        size, room = (
-            sum(len(data) + _RECORD_BYTES for _, data in messages),
-            self._live.follower.room,
-        )
+    async def _store(self, messages: list[tuple[str, bytes]]) -> list[int]:
+        size = sum(len(data) + _RECORD_BYTES for _, data in messages)
+        room = self._live.follower.room
         if messages and room is not None and size + self._storing + _RESERVE_BYTES > room:
             raise Unavailable(f"the log is full: {streams.MEMORY} has reached its maximum bytes")
         self._storing += size

@@ -20,13 +20,11 @@ _WORDINGS = 32
 def rules(pool: Pool, workspace: str, request: worlds.Rules, max_bytes: int) -> worlds.RuleList:
     cut = moment_of(request.as_of, "as_of", upper=True)
     after = paging.cursor_numbers(request.cursor, 1)[0] if request.cursor else 0
-    query = (
-        "SELECT id, rule_id, status FROM gatherings "
-        "WHERE workspace = ? AND status IS NOT NULL AND id > ? "
-    )
-    if request.status in ("approved", "dismissed"):
-        query += "AND rule_id IN (SELECT rule_id FROM decisions) "
-    rows = pool.database.execute(query + "ORDER BY id", [workspace, after]).fetchall()
+    among = "workspace = ?"
+    if request.status in ("approved", "dismissed"):  # each `express` asks, so skip the candidates
+        among = "rule_id IN (SELECT rule_id FROM decisions WHERE workspace = ?)"
+    query = f"SELECT id, rule_id, status FROM gatherings WHERE {among} AND status IS NOT NULL"
+    rows = pool.database.execute(f"{query} AND +id > ? ORDER BY +id", [workspace, after]).fetchall()
     matching = (
         (row[0], rule)
         for row in rows

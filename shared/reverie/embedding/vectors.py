@@ -1,5 +1,7 @@
 """Between float vectors and the int8 codes that Reverie stores and publishes."""
 
+from array import array
+
 import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
@@ -23,7 +25,9 @@ def unit(values: NDArray[np.floating]) -> NDArray[np.float32]:
 
 def quantise(values: ArrayLike) -> Vector | None:
     """The direction of the values, or None if they have none. Nothing here is trained on data."""
-    floats = np.asarray(values, np.float64)
+    floats = (
+        np.frombuffer(array("d", values)) if isinstance(values, list) else np.asarray(values, float)
+    )
     largest = float(np.abs(floats).max())
     if not 0 < largest < np.inf:
         return None

@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,15 @@ class Column:
         except BufferError:
             self.values = self.values[:start]
         self.extend(values)
+
+
+def append_each(columns: Sequence[Column], values: Sequence[float]) -> None:
+    """As `Column.append` on each pair, without a call for each."""
+    for column, value in zip(columns, values, strict=True):
+        try:
+            column.values.append(value)
+        except BufferError:
+            column.append(value)
 
 
 class Table:

@@ -20,6 +20,8 @@ from reverie.log.message import Message
 # other keywords. Snapshots of another version are then ignored, and the log is folded again.
 FOLD_VERSION = 1
 
+_NEED_A_MEMORY = (events.Revise, events.Forget)
+
 
 class Voided(Rejected):
     """An event was derived from a memory that has been erased since, and may quote it."""
@@ -74,7 +76,7 @@ def admit(hrm: Hrm, event: events.Event, stored_at: int) -> tuple[int, int]:
     ts = stored_at if stated is None else min(stated, stored_at)
     if previous != NO_ROW and ts < rows.ts.values[previous]:
         ts = stored_at
-    if isinstance(event, events.Revise | events.Forget):
+    if isinstance(event, _NEED_A_MEMORY):
         if previous == NO_ROW:
             raise Rejected("there is no memory with this memory_id")
         if rows.flags.values[previous] & FORGET:
@@ -106,8 +108,9 @@ def _apply(hrm: Hrm, event: events.Event, event_id: str, seq: int) -> None:
         event.memory_id = default_memory_id(hrm.agent, event_id)
     previous, ts = admit(hrm, event, stored_at)
     match event:
-        case events.Remember(memory_id=str(memory_id)):
-            entry = Entry(event_id, seq, stored_at, ts, Record(memory_id), 0, event.content, ts)
+        case events.Remember():
+            record = Record(event.memory_id or "")
+            entry = Entry(event_id, seq, stored_at, ts, record, 0, event.content, ts)
             _add_version(hrm, entry, previous, event)
         case events.Revise():
             entry = structs.replace(

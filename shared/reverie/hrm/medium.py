@@ -56,7 +56,7 @@ class Hrm(Table):
         twin = self.rows.twin.values[row]
         if vectors and (twin == NO_ROW or self.passages.vectors(twin) != vectors):
             self.passages.attach(row, vectors)
-        elif not entry.flags & TOMBSTONE:
+        elif twin != NO_ROW and not entry.flags & TOMBSTONE:
             self.share_vectors(row)
         if row + 1 - len(self.postings.length.values) >= _INDEX_BATCH:
             self.settle()

@@ -41,7 +41,7 @@ class Passages(Table):
         for vector in vectors:
             self.codes.extend_bytes(vector.int8)
             self.scale.append(vector.scale)
-        self._link(row, range(start, start + len(vectors)))
+        self._link(row, range(start, len(self.scale.values)))
 
     def share(self, row: int, twin: int) -> None:
         self._link(row, self._slots(twin))

@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from reverie.hrm.columns import Blobs, Column, KeyIndex, Table
+from reverie.hrm.columns import Blobs, Column, KeyIndex, Table, append_each
 from reverie.ids import code_of, key_of
 from reverie.spacetime import FADED_IMPORTANCE
 from reverie.times import NEVER
@@ -107,6 +107,7 @@ class Rows(Table):
         self.origin = Column("i")  # the first row of the chain
         self.twin = Column("i")  # an earlier row with the same text, whose vectors it can share
         self.text = Column("i")  # an index into `texts`, which holds each text once
+        self._scalars = list(vars(self).values())  # those above, in the order that `add` gives them
         self.digest = Column("Q")  # two for each row
         self.texts = Blobs()
         self.records = Blobs()
@@ -123,20 +124,27 @@ class Rows(Table):
         encoded = _encode_record(record)
         text = entry.content.encode()
         text_key = key_of(text)
-        self._add_text(text, text_key, previous if entry.flags & REVISE else NO_ROW)
-        self.seq.append(entry.seq)
-        self.stored_at.append(entry.stored_at)
-        self.ts.append(entry.ts)
-        self.occurred_at.append(entry.occurred_at)
-        self.expires_at.append(entry.expires_at)
-        self.flags.append(entry.flags | _described(entry))
-        self.importance.append(record.importance)
-        self.arousal.append(record.arousal)
-        self.source.append(name_code(record.source))
-        self.conversation.append(name_code(record.conversation))
-        self.previous.append(previous)
-        self.following.append(OPEN)
-        self.origin.append(row if previous == NO_ROW else self.origin.values[previous])
+        text_index, twin = self._text_and_twin(text, text_key, entry, previous)
+        append_each(
+            self._scalars,
+            (
+                entry.seq,
+                entry.stored_at,
+                entry.ts,
+                entry.occurred_at,
+                entry.expires_at,
+                entry.flags | _described(entry),
+                record.importance,
+                record.arousal,
+                name_code(record.source),
+                name_code(record.conversation),
+                previous,
+                OPEN,
+                row if previous == NO_ROW else self.origin.values[previous],
+                twin,
+                text_index,
+            ),
+        )
         times = _pack_times(entry.ts, entry.occurred_at, entry.expires_at)
         self.digest.extend_bytes(key_of(times + text_key + encoded))
         self.records.add(encoded)
@@ -146,19 +154,18 @@ class Rows(Table):
             self.following.values[previous] = row
         return row
 
-    def _add_text(self, text: bytes, key: bytes, revised: int) -> None:
+    def _text_and_twin(
+        self, text: bytes, key: bytes, entry: Entry, previous: int
+    ) -> tuple[int, int]:
         first = self.by_text.get(key)
         if first is None:
             self.by_text.put(key, len(self.seq.values))
-            index, twin = self.texts.add(text), NO_ROW
-        else:
-            index = self.text.values[first]
-            # A caller's own vector speaks only for the memory that it came with.
-            twin = NO_ROW if self.flags.values[first] & GIVEN_VECTOR else first
-            if revised != NO_ROW and self.text.values[revised] == index:
-                twin = revised
-        self.text.append(index)
-        self.twin.append(twin)
+            return self.texts.add(text), NO_ROW
+        index = self.text.values[first]
+        if entry.flags & REVISE and previous != NO_ROW and self.text.values[previous] == index:
+            return index, previous
+        # A caller's own vector speaks only for the memory that it came with.
+        return index, NO_ROW if self.flags.values[first] & GIVEN_VECTOR else first
 
     def content(self, row: int) -> str:
         return self.texts[self.text.values[row]].decode()

@@ -11,10 +11,10 @@ from typing import Any
 
 import msgspec
 import nats.errors
-from nats.aio.client import Client as Nats
 from nats.aio.msg import Msg
 
 from reverie.errors import TimedOut, TooLarge, Unavailable
+from reverie.log.connection import Connection
 from reverie.log.credentials import Credentials
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
@@ -51,13 +51,13 @@ class _Window:
     """The PubAcks that one batch of publishes is waiting for."""
 
     def __init__(self, size: int) -> None:
-        self.replies: dict[int, Msg] = {}
+        self.replies: dict[int, bytes] = {}
         self.size = size
         self.complete = asyncio.Event()
 
 
 class Bus:
-    def __init__(self, nats: Nats) -> None:
+    def __init__(self, nats: Connection) -> None:
         self.nats = nats
         self._ack_inbox = ""
         self._windows: dict[int, _Window] = {}
@@ -103,7 +103,7 @@ class Bus:
         if not self._ack_inbox:
             with self._translated("JetStream"):
                 self._ack_inbox = self.nats.new_inbox()
-                await self.nats.subscribe(f"{self._ack_inbox}.*.*", cb=self._on_ack)
+                await self.nats.subscribe_raw(f"{self._ack_inbox}.*.*", self._on_ack)
         sequences: list[int] = []
         for start in range(0, len(messages), _WINDOW):
             sequences += await self._store_window(messages[start : start + _WINDOW])
@@ -122,10 +122,10 @@ class Bus:
             del self._windows[window_id]
         return [_acknowledged(window.replies[index]) for index in range(len(messages))]
 
-    async def _on_ack(self, message: Msg) -> None:
-        _, window_id, index = message.subject.rsplit(".", 2)
+    def _on_ack(self, subject: bytes, reply: bytes, data: bytes, headers: bytes | None) -> None:
+        _, window_id, index = subject.rsplit(b".", 2)
         if window := self._windows.get(int(window_id)):
-            window.replies[int(index)] = message
+            window.replies[int(index)] = data
             if len(window.replies) == window.size:
                 window.complete.set()
 
@@ -168,10 +168,10 @@ async def stop(task: asyncio.Task[Any]) -> None:
     await asyncio.gather(task, return_exceptions=True)
 
 
-def _acknowledged(reply: Msg) -> int:
-    if not reply.data:
+def _acknowledged(reply: bytes) -> int:
+    if not reply:
         raise NoResponders("no stream captures the subject. Run `reverie events init`")
-    ack = _decode_ack(reply.data)
+    ack = _decode_ack(reply)
     if ack.error:
         raise JetStreamError(ack.error)
     return ack.seq
@@ -193,7 +193,7 @@ async def open_bus(
 
     With infinite patience it is given at once, and fails each call until it has connected.
     """
-    client, options = _Hardened(), (credentials or Credentials()).options()
+    client, options = Connection(), (credentials or Credentials()).options()
     connecting = asyncio.create_task(_connect(client, resolve_url(url), patience, options))
     try:
         await (asyncio.wait([connecting], timeout=0.5) if patience == math.inf else connecting)
@@ -204,26 +204,7 @@ async def open_bus(
             await client.close()
 
 
-class _Hardened(Nats):
-    """Any client can put bytes that are not UTF-8 in a subject or a header.
-
-    nats-py's read loop would die on them, at each delivery of the stored message.
-    """
-
-    def _build_message(
-        self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: dict[str, str] | None
-    ) -> Msg:
-        text, answer_to = subject.decode(errors="replace"), reply.decode(errors="replace")
-        return Msg(self, text, answer_to, data, headers, _sid=sid)
-
-    async def _process_headers(self, headers: Any) -> dict[str, str] | None:
-        try:
-            return await super()._process_headers(headers) if headers else None
-        except (ValueError, IndexError):
-            return None
-
-
-async def _connect(client: Nats, url: str, patience: float, options: dict[str, Any]) -> None:
+async def _connect(client: Connection, url: str, patience: float, options: dict[str, Any]) -> None:
     servers, failures = [server.strip() for server in url.split(",")], 0
     deadline = asyncio.get_running_loop().time() + patience
     connected = False

@@ -6,6 +6,7 @@ a new consumer after the last applied message whenever anything looks wrong.
 """
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from types import TracebackType
@@ -13,7 +14,6 @@ from typing import Self
 
 import msgspec
 import nats.errors
-from nats.aio.msg import Msg
 
 from reverie.errors import Unavailable
 from reverie.log.bus import QUICK_TIMEOUT, Bus
@@ -25,6 +25,7 @@ _PULL_SECONDS = 5
 _PULL = msgspec.json.encode(
     {"batch": _BATCH, "max_bytes": 8 << 20, "expires": _PULL_SECONDS * 10**9}
 )
+_PULL_USED_UP = re.compile(rb" 408 |MaxBytes|Completed")
 _STALL_SECONDS = 1.0
 
 Apply = Callable[[list[Message]], None]
@@ -52,7 +53,8 @@ class Tail:
         self.position = after.seq  # nothing up to here is left to apply
         self._bus, self._stream, self._subject = bus, stream, subject
         self._apply, self._verify, self._until, self._bodies = apply, verify, until, bodies
-        self._arrivals: list[Msg] = []
+        self._arrivals: list[Message] = []
+        self._delivered = self._owed = 0  # by this consumer, and of the current pull
         self._arrived = asyncio.Event()
         self._advanced = asyncio.Event()
         self._suspect = False
@@ -123,7 +125,7 @@ class Tail:
             await self._bus.jetstream(f"CONSUMER.CREATE.{self._stream}", request, QUICK_TIMEOUT)
         )["name"]
         consumer = f"{self._stream}.{name}"
-        subscription = await self._bus.nats.subscribe(self._bus.nats.new_inbox(), cb=self._receive)
+        subscription = await self._bus.nats.subscribe_raw(self._bus.nats.new_inbox(), self._receive)
         try:
             await self._pull(f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", subscription.subject)
         finally:
@@ -133,32 +135,21 @@ class Tail:
 
     async def _pull(self, subject: str, inbox: str) -> None:
         """Returns when the consumer can no longer be trusted."""
-        self._arrivals, self._suspect = [], False
+        self._arrivals, self._suspect, self._delivered, self._owed = [], False, 0, 0
         reconnects = self._bus.nats.stats["reconnects"]
-        delivered, owed = 0, _BATCH
-        await self._bus.send(subject, _PULL, inbox)
         while not self._suspect and self._bus.nats.stats["reconnects"] == reconnects:
-            messages = []
-            for arrival in await self._next_arrivals():
-                if not arrival.reply:
-                    self._suspect = self._suspect or not _ends_pull(arrival)
-                    owed = 0
-                    continue
-                tokens = arrival.reply.split(".")
-                seq, number, stored_ns = tokens[5:8] if len(tokens) == 9 else tokens[7:10]
-                delivered, owed = delivered + 1, owed - 1
-                if int(number) != delivered:
-                    self._suspect = True
-                    break
-                if self.position < int(seq) <= self._until:
-                    messages.append(
-                        Message(int(seq), int(stored_ns), arrival.subject, arrival.data)
-                    )
-            if messages:
-                self._commit(messages)
-            if owed <= 0 and self.position < self._until:
-                owed = _BATCH
+            if self._owed <= 0 and self.position < self._until:
+                self._owed = _BATCH
                 await self._bus.send(subject, _PULL, inbox)
+            try:
+                async with asyncio.timeout(_PULL_SECONDS + 2):
+                    await self._arrived.wait()
+            except TimeoutError:
+                return
+            self._arrived.clear()
+            arrivals, self._arrivals = self._arrivals, []
+            if messages := [one for one in arrivals if self.position < one.seq <= self._until]:
+                self._commit(messages)
 
     def _commit(self, messages: list[Message]) -> None:
         self._apply(messages)
@@ -167,26 +158,20 @@ class Tail:
         self._advanced.set()
         self._advanced = asyncio.Event()
 
-    async def _next_arrivals(self) -> list[Msg]:
-        try:
-            async with asyncio.timeout(_PULL_SECONDS + 2):
-                await self._arrived.wait()
-        except TimeoutError:
-            self._suspect = True
-        self._arrived.clear()
-        arrivals, self._arrivals = self._arrivals, []
-        return arrivals
-
-    async def _receive(self, message: Msg) -> None:
-        self._arrivals.append(message)
+    def _receive(self, subject: bytes, reply: bytes, data: bytes, headers: bytes | None) -> None:
+        if not reply:  # a status
+            self._owed = 0
+            self._suspect = self._suspect or not _PULL_USED_UP.search(headers or b"")
+        elif not self._suspect:
+            tokens = reply.split(b".")
+            seq, number, stored_ns = tokens[5:8] if len(tokens) == 9 else tokens[7:10]
+            self._delivered, self._owed = self._delivered + 1, self._owed - 1
+            if int(number) == self._delivered:
+                text = subject.decode(errors="replace")
+                self._arrivals.append(Message(int(seq), int(stored_ns), text, data))
+            else:
+                self._suspect = True
         self._arrived.set()
-
-
-def _ends_pull(status: Msg) -> bool:
-    """Whether a status only says that one pull request is used up."""
-    headers = status.headers or {}
-    description = headers.get("Description", "")
-    return headers.get("Status") == "408" or "MaxBytes" in description or "Completed" in description
 
 
 async def read(

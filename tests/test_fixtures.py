@@ -1,0 +1,46 @@
+"""What version 1 stored must open, whole, in every later release. These files never change."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import reverie
+from reverie.replay import hrm_file, snapshots
+from servers import cli, services
+
+V1 = Path(__file__).parent / "fixtures" / "v1"
+EXPECTED = json.loads((V1 / "expected.json").read_text())
+
+
+async def digests(memory):
+    return {cut: (await memory.stats(as_of=cut)).digest for cut in EXPECTED["digests"]}
+
+
+async def test_the_backup_with_its_log_and_snapshots(url, bus):
+    await cli(url, "restore", V1 / "server.backup")
+    async with (
+        services(url, "recall", "substrate", "worlds"),
+        reverie.connect(url, agent="ada") as ada,
+    ):
+        assert await digests(ada) == EXPECTED["digests"]
+        assert [rule.rule_id for rule in (await ada.rules(status="approved")).rules] == [
+            EXPECTED["rule"]
+        ]
+        assert (await ada.dreams()).dreams[0].scenes[0].content == EXPECTED["scene"]
+        assert (await ada.substrate()).phi == pytest.approx(EXPECTED["phi"])
+        assert (await ada.stats()).rejected == 1
+    (stored,) = (await snapshots.listed(bus))["ada"]
+    await snapshots.load(bus, stored.manifest, snapshot := hrm_file.Decoder())
+    assert "Lisbon" in snapshot.hrm.rows.content(snapshot.hrm.rows.last_of("home"))
+
+
+@pytest.mark.parametrize("name", ["ada.jsonl", "ada.hrm"])
+async def test_the_export_and_the_hrm_file(url, memory, name):
+    await cli(url, "import", V1 / name, "--agent", "ada")
+    assert await digests(memory) == EXPECTED["digests"]
+
+
+async def test_the_hrm_file_is_searchable(url):
+    found = await cli(url, "recall", "Where does Ada live?", "-k", "1", "--file", V1 / "ada.hrm")
+    assert "Lisbon" in found.stdout
