@@ -12,9 +12,9 @@ from reverie.ids import code_of
 from reverie.ranking import dates, kernels
 from reverie.terms import keywords, terms_of
 
-KEYWORD_CANDIDATES = 160
+KEYWORD_CANDIDATES = 200
 # Sign bits only nominate. This many passages, and a thousandth of all, get their exact score.
-VECTOR_CANDIDATES = 500
+VECTOR_CANDIDATES = 1200
 SMALL_STORE = 4000  # with no more rows than this, every one is a candidate
 
 _PHRASE_TERMS = 64
