@@ -77,7 +77,7 @@ async def every_verb(size: int) -> None:
         reverie.connect(bus.url, agent="a0") as memory,
         mcp.Client(f"http://127.0.0.1:{port}/mcp?agent=a0") as session,
     ):
-        http = await Http().open(port)
+        http = Http()
         ids = [one.memory_id for one in (await memory.list(200)).memories]
 
         async def over_nats(verb: str, fields: dict) -> None:
@@ -105,9 +105,13 @@ async def every_verb(size: int) -> None:
                 if (name == "MCP" and verb not in MCP_TOOLS) or (name, verb) == ("CLI", "erase"):
                     cells.append("")
                     continue
+                if name == "HTTP":  # the gateway closes an idle connection
+                    await http.open(port)
                 inputs = (make() for _ in range(1 if name == "CLI" else 12))
                 spent = await rig.latencies(lambda f, c=call, v=verb: c(v, f), inputs, warm_up=0)
                 cells.append(f"{rig.p50(spent):.1f}")
+                if max(spent) > 1000:
+                    print(f"  the slowest {verb} through {name} took {max(spent):,.0f} ms")
             print(f"| `{verb}` | {' | '.join(cells)} |", flush=True)
 
 
