@@ -51,7 +51,7 @@ class Report:
 
 
 @asynccontextmanager
-async def server(agents: int = 1, memories: int = 0, settings: str = "") -> AsyncIterator[Bus]:
+async def server(agents: int = 1, memories: int = 0, jetstream: str = "") -> AsyncIterator[Bus]:
     """A server whose agents a0, a1... have that many memories each, already embedded."""
     seeded = corpus.CACHE / f"store-{agents}x{memories}"
     if memories and not seeded.exists():
@@ -61,7 +61,7 @@ async def server(agents: int = 1, memories: int = 0, settings: str = "") -> Asyn
             bus.server.process.wait()
             shutil.move(bus.server.store, seeded)
     with tempfile.TemporaryDirectory(dir=corpus.CACHE) as folder:
-        nats = LocalNats(Path(folder), settings)
+        nats = LocalNats(Path(folder), jetstream=jetstream)
         if memories:
             shutil.copytree(seeded, nats.store)
         with nats:

@@ -48,8 +48,8 @@ def write_rows(path: Path, rows: peers.Rows, *, vectors: bool) -> Path:
     return path
 
 
-async def import_rate(path: Path, count: int, settings: str = "") -> float:
-    async with rig.server(settings=settings) as bus, rig.running(bus, "recall"):
+async def import_rate(path: Path, count: int, jetstream: str = "") -> float:
+    async with rig.server(jetstream=jetstream) as bus, rig.running(bus, "recall"):
         return count / await rig.command(bus, "import", path, "--agent", "a")
 
 
@@ -143,7 +143,7 @@ async def with_fsync(folder: Path) -> None:
         print("Skipping fsync: set NATS_SERVER_BIN to a server of 2.10 or later")
         return
     path = write_rows(folder / "synced.jsonl", list(corpus.memories(20_000)), vectors=True)
-    rate = await import_rate(path, 20_000, "jetstream.sync_interval: always")
+    rate = await import_rate(path, 20_000, "sync_interval: always")
     report.add("import with vectors and fsync, Reverie, /s", rate)
 
 

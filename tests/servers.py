@@ -60,16 +60,15 @@ def docker_answers():
 class LocalNats:
     """A nats-server process that can be killed, and started again on the same port and store."""
 
-    def __init__(self, folder, settings=""):
+    def __init__(self, folder, settings="", jetstream=""):
         folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self.url = f"nats://127.0.0.1:{self.port}"
         self.store = folder / "store"
         self.config = folder / "nats.conf"
         self.config.write_text(
-            f'listen: "127.0.0.1:{self.port}"\njetstream {{ store_dir: "{self.store}" }}\n'
-            + MAPPING
-            + settings
+            f'listen: "127.0.0.1:{self.port}"\n'
+            f'jetstream {{ store_dir: "{self.store}"\n{jetstream} }}\n' + MAPPING + settings
         )
 
     def start(self):

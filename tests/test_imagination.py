@@ -5,6 +5,7 @@ import pytest
 
 from reverie.abstraction import read
 from reverie_services.imagination.service import Daydreams
+from reverie_services.recall import inner_life
 from servers import cli, eventually, services
 
 
@@ -36,6 +37,14 @@ async def category(memory, entity):
 def test_reading_an_episode(text, entity, statements):
     reading = read(text, None, {})
     assert (reading.entity, reading.statements) == (entity, statements)
+
+
+async def test_statements_are_indexed_whole_across_turns(memory, monkeypatch):
+    monkeypatch.setattr(inner_life, "_INDEXED_ROWS_A_TURN", 2)
+    names = ["Rex", "Fido", "Bello", "Laika", "Snoopy"]
+    await memory.remember_many([{"content": f"{name} is a dog"} for name in names])
+    found = await asyncio.gather(*map(memory.categorize, names))
+    assert [(one.category, len(one.evidence)) for one in found] == [("dog", 1)] * 5
 
 
 async def test_trust_decides_what_is_admitted(memory):

@@ -14,6 +14,7 @@ from msgspec import Struct
 from reverie import events, terms
 from reverie.api.simulation import Category, Evidence
 from reverie.hrm.columns import Array
+from reverie.hrm.medium import Hrm
 from reverie.hrm.rows import MAY_CLASSIFY, Rows, name_code
 from reverie.hrm.view import View
 from reverie.ids import code_of
@@ -122,15 +123,23 @@ class _Index:
         self.named: dict[str, list[int]] = defaultdict(list)
         self._covered = 0
 
-    def catch_up(self, rows: Rows) -> None:
-        new = self._covered + np.flatnonzero(rows.flags.view()[self._covered :] & MAY_CLASSIFY)
-        self._covered = len(rows)
+    def catch_up(self, rows: Rows, at_most: int | None = None) -> bool:
+        """Whether it now covers every row."""
+        flags = rows.flags.view()[self._covered :][:at_most]
+        new = self._covered + np.flatnonzero(flags & MAY_CLASSIFY)
+        self._covered += len(flags)
         for row in new.tolist():
             reading = read_row(rows, row)
             for key, category in reading.statements:
                 self.statements[key].append((row, category))
             if reading.entity:
                 self.named[entity_key(reading.entity)].append(row)
+        return self._covered == len(rows)
+
+
+def index_of(hrm: Hrm) -> _Index:
+    index: _Index = hrm.caches.setdefault("entities", _Index())
+    return index
 
 
 def read_row(rows: Rows, row: int) -> Reading:
@@ -143,12 +152,13 @@ class Abstraction:
 
     def __init__(self, view: View) -> None:
         self._view, self._rows = view, view.hrm.rows
-        self._index: _Index = view.hrm.caches.setdefault("entities", _Index())
+        self._index = index_of(view.hrm)
         self._index.catch_up(self._rows)
         view.hrm.settle()
         imagined = self._rows.source.view()[: view.size] == name_code(events.SELF_IMAGINATION)
         self.episodes: Array = view.filtered(view.facts) & ~imagined
         self._readings: dict[int, Reading] = {}
+        self._admissions: dict[str, tuple[str | None, list[Evidence]]] = {}
 
     def reading(self, row: int) -> Reading:
         if row not in self._readings:
@@ -162,11 +172,16 @@ class Abstraction:
             category, evidence = INTERLOCUTOR, [*evidence, spoke]
         if category is None:
             category, resemblances = self._induced(key)
-            evidence += resemblances
+            evidence = [*evidence, *resemblances]
         return Category(entity, category or UNKNOWN, evidence[-100:], self._view.viewpoint)
 
     def _admitted(self, key: str) -> tuple[str | None, list[Evidence]]:
         """None if nothing is admitted, and `UNKNOWN` for a tie."""
+        if key not in self._admissions:
+            self._admissions[key] = self._weigh_statements(key)
+        return self._admissions[key]
+
+    def _weigh_statements(self, key: str) -> tuple[str | None, list[Evidence]]:
         evidence: dict[tuple[str, str | None], Evidence] = {}
         for row, category in self._index.statements.get(key, ()):
             if row < self._view.size and self.episodes[row]:

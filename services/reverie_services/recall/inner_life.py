@@ -1,11 +1,12 @@
 """The verbs behind wandering, dreaming and imagining, which need the HRM that only recall holds."""
 
+import asyncio
 from itertools import combinations
 
 import numpy as np
 
 from reverie import events, times
-from reverie.abstraction import UNKNOWN, Abstraction
+from reverie.abstraction import UNKNOWN, Abstraction, index_of
 from reverie.api import paging, requests, simulation
 from reverie.embedding.space import Vector
 from reverie.embedding.vectors import quantise
@@ -19,6 +20,7 @@ from reverie_services.recall.reads import Reads
 from reverie_services.recall.writes import Writes
 
 _EPISODE_CHARACTERS = 2000
+_INDEXED_ROWS_A_TURN = 500
 
 
 class InnerLife:
@@ -77,10 +79,17 @@ class InnerLife:
         return simulation.Noted(await self._writes.note(agent, event))
 
     async def categorize(self, agent: str, request: simulation.Categorize) -> simulation.Category:
-        return Abstraction(await self._reads.view(agent, request)).categorize(request.entity)
+        return Abstraction(await self._indexed_view(agent, request)).categorize(request.entity)
+
+    async def _indexed_view(self, agent: str, request: requests.View) -> View:
+        """A large store takes seconds to index, so other requests get turns meanwhile."""
+        hrm = await self._live.fresh(agent, request.after_seq)
+        while not index_of(hrm).catch_up(hrm.rows, _INDEXED_ROWS_A_TURN):
+            await asyncio.sleep(0)
+        return await self._reads.view(agent, request)
 
     async def episodes(self, agent: str, request: simulation.Episodes) -> simulation.Recent:
-        view = await self._reads.view(agent, requests.View())
+        view = await self._indexed_view(agent, requests.View())
         table, abstraction = view.hrm.rows, Abstraction(view)
         rows = reads.newest(table, np.flatnonzero(abstraction.episodes), request.pool)[
             ::-1
