@@ -158,7 +158,6 @@ class Abstraction:
         imagined = self._rows.source.view()[: view.size] == name_code(events.SELF_IMAGINATION)
         self.episodes: Array = view.filtered(view.facts) & ~imagined
         self._readings: dict[int, Reading] = {}
-        self._admissions: dict[str, tuple[str | None, list[Evidence]]] = {}
 
     def reading(self, row: int) -> Reading:
         if row not in self._readings:
@@ -172,16 +171,11 @@ class Abstraction:
             category, evidence = INTERLOCUTOR, [*evidence, spoke]
         if category is None:
             category, resemblances = self._induced(key)
-            evidence = [*evidence, *resemblances]
+            evidence += resemblances
         return Category(entity, category or UNKNOWN, evidence[-100:], self._view.viewpoint)
 
     def _admitted(self, key: str) -> tuple[str | None, list[Evidence]]:
         """None if nothing is admitted, and `UNKNOWN` for a tie."""
-        if key not in self._admissions:
-            self._admissions[key] = self._weigh_statements(key)
-        return self._admissions[key]
-
-    def _weigh_statements(self, key: str) -> tuple[str | None, list[Evidence]]:
         evidence: dict[tuple[str, str | None], Evidence] = {}
         for row, category in self._index.statements.get(key, ()):
             if row < self._view.size and self.episodes[row]:
