@@ -57,7 +57,21 @@ def docker_answers():
     return subprocess.run(["docker", "info"], capture_output=True).returncode == 0
 
 
-class LocalNats:
+class Killable:
+    """A subclass's `start` sets `process`. As a context, it is killed at the end."""
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+
+
+class LocalNats(Killable):
     """A nats-server process that can be killed, and started again on the same port and store."""
 
     def __init__(self, folder, settings="", jetstream=""):
@@ -80,15 +94,6 @@ class LocalNats:
                 return self
             time.sleep(0.01)
         raise RuntimeError("nats-server did not start")
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    __enter__ = start
-
-    def __exit__(self, *_):
-        self.kill()
 
 
 async def eventually(check, timeout=30):

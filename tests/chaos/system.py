@@ -5,7 +5,7 @@ import os
 import subprocess
 from contextlib import suppress
 
-from servers import REVERIE, free_port
+from servers import REVERIE, Killable, free_port
 
 
 class Proxy:
@@ -45,7 +45,7 @@ class Proxy:
         writer.close()
 
 
-class Service:
+class Service(Killable):
     """One `reverie serve` process. Only a fault that killed it starts it again."""
 
     def __init__(self, name, url, log, **settings):
@@ -58,12 +58,3 @@ class Service:
             command = [*REVERIE, "serve", self.name]
             self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
         return self
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    __enter__ = start
-
-    def __exit__(self, *_):
-        self.kill()
