@@ -28,7 +28,7 @@ def place(tmp_path):
 
 
 def children_of(pid):
-    listed = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,args="], capture_output=True, text=True)
+    listed = subprocess.run(["ps", "-Awwo", "pid=,ppid=,args="], capture_output=True, text=True)
     rows = [line.split(None, 2) for line in listed.stdout.splitlines()]
     return {int(child): command for child, parent, command in rows if int(parent) == pid}
 
