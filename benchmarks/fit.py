@@ -64,7 +64,7 @@ def store(conversation: datasets.Conversation, form: str, vectors: dict) -> Hrm:
             memory = memory | {"conversation": None, "source": memory["source"] * (form != "notes")}
         fold(hrm, "remember", Message(row + 1, times.now() * 1000, "", json.dumps(memory).encode()))
         assert not len(hrm.strays), hrm.strays.kind_and_reason(0)
-        hrm.passages.attach(row, vectors[memory["content"]])
+        hrm.passages.attach({row: vectors[memory["content"]]})
     return hrm
 
 

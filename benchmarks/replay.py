@@ -8,7 +8,9 @@ import sys
 import tempfile
 import time
 import uuid
+from collections.abc import Awaitable, Callable
 
+import nats
 import uvloop
 
 import reverie
@@ -27,25 +29,26 @@ report = rig.Report("replay")
 
 
 async def bare_read(bus: Bus, *names: str) -> None:
-    """A pull consumer that only counts: the floor for any reader in Python."""
-    for stream in names:
-        total = (await streams.head(bus, stream)).seq
-        request = {"stream_name": stream, "config": {"ack_policy": "none", "mem_storage": True}}
-        name = (await bus.jetstream(f"CONSUMER.CREATE.{stream}", request))["name"]
-        await _drain(bus, f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{name}", total)
+    """A pull consumer that only counts, on nats-py's own client."""
+    async with await nats.connect(bus.url) as client:
+        for stream in names:
+            total = (await streams.head(bus, stream)).seq
+            request = {"stream_name": stream, "config": {"ack_policy": "none", "mem_storage": True}}
+            name = (await bus.jetstream(f"CONSUMER.CREATE.{stream}", request))["name"]
+            await _drain(client, f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{name}", total)
 
 
-async def _drain(bus: Bus, subject: str, total: int) -> None:
-    counter, done, inbox = itertools.count(1), asyncio.Event(), bus.nats.new_inbox()
+async def _drain(client: nats.NATS, subject: str, total: int) -> None:
+    counter, done, inbox = itertools.count(1), asyncio.Event(), client.new_inbox()
 
     async def receive(_) -> None:
         if (count := next(counter)) == total:
             done.set()
         elif count % 1000 == 0:
-            await bus.send(subject, b"1000", inbox)
+            await client.publish(subject, b"1000", inbox)
 
-    subscription = await bus.nats.subscribe(inbox, cb=receive)
-    await bus.send(subject, b"2000", inbox)
+    subscription = await client.subscribe(inbox, cb=receive)
+    await client.publish(subject, b"2000", inbox)
     await done.wait()
     await subscription.unsubscribe()
 
@@ -83,10 +86,18 @@ def eventsourcing_rate(count: int) -> float:
         return count / (time.perf_counter() - started)
 
 
+async def in_turns(*works: Callable[[], Awaitable]) -> list[float]:
+    """The median seconds of each, over three rounds."""
+    rounds = [[await rig.seconds(work()) for work in works] for _ in range(3)]
+    return [rig.p50(own) for own in zip(*rounds, strict=True)]
+
+
 async def memories(size: int) -> None:
     async with rig.server(memories=size) as bus:
-        bare = await rig.seconds(bare_read(bus, streams.MEMORY, streams.T3))
-        zero = await rig.seconds(to_searchable(bus, from_snapshots=False))
+        bare, zero = await in_turns(
+            lambda: bare_read(bus, streams.MEMORY, streams.T3),
+            lambda: to_searchable(bus, from_snapshots=False),
+        )
         report.add(f"{size:,}: bare consumer, memories/s", size / bare)
         report.add(f"{size:,}: replay from zero, memories/s", size / zero)
         report.add(f"{size:,}: from zero / bare consumer", bare / zero, at_least=1 / 3)
@@ -130,8 +141,9 @@ async def substrate(size: int) -> None:
         await bus.store(
             [(subjects.substrate_event("absorb"), json.dumps(a).encode()) for a in absorbs]
         )
-        bare = await rig.seconds(bare_read(bus, streams.SUBSTRATE))
-        ours = await rig.seconds(history.load(bus))
+        bare, ours = await in_turns(
+            lambda: bare_read(bus, streams.SUBSTRATE), lambda: history.load(bus)
+        )
     report.add("substrate replay, events/s", size / ours)
     report.add("substrate replay / bare consumer", bare / ours, at_least=0.5)
 

@@ -1,5 +1,5 @@
 FROM python:3.12-slim AS build
-ENV UV_PROJECT_ENVIRONMENT=/opt/reverie UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy
+ENV UV_PROJECT_ENVIRONMENT=/opt/reverie UV_LINK_MODE=copy
 WORKDIR /src
 RUN pip install --no-cache-dir uv
 COPY pyproject.toml uv.lock README.md ./

@@ -78,7 +78,7 @@ def folded(log):
         fold(hrm, kind, message)
     for row in range(len(hrm.rows)):
         if not hrm.rows.flags.values[row] & NOT_A_VERSION:
-            hrm.passages.attach(row, [toy_vector(hrm.rows.content(row))])
+            hrm.passages.attach({row: [toy_vector(hrm.rows.content(row))]})
     return hrm
 
 

@@ -163,3 +163,9 @@ async def everything_stored(bus, store):
                 await snapshots.load(bus, stored.manifest, decoder := hrm_file.Decoder())
                 parts += [column.values.tobytes() for _, column in decoder.hrm.columns()]
     return b"".join(parts)
+
+
+def children_of(pid):
+    listed = subprocess.run(["ps", "-Awwo", "pid=,ppid=,args="], capture_output=True, text=True)
+    rows = [line.split(None, 2) for line in listed.stdout.splitlines()]
+    return {int(child): command for child, parent, command in rows if int(parent) == pid}

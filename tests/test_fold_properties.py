@@ -1,14 +1,17 @@
 import json
 import random
+from itertools import chain, groupby
+from operator import itemgetter
 
 import msgspec
 import pytest
 
-from histories import EPOCH, STEP, WORDS, PlainFold, as_log, folded, random_events, toy_query
+from histories import EPOCH, SPACE, STEP, WORDS, PlainFold, as_log, folded, random_events, toy_query
 from reverie.api import requests
 from reverie.hrm import reads
 from reverie.hrm.export import accepted_events
 from reverie.hrm.fold import fold
+from reverie.hrm.medium import Hrm
 from reverie.hrm.view import View
 from reverie.log.message import Message
 from reverie.ranking.search import Search
@@ -100,6 +103,26 @@ def test_synthetic_rows_do_not_move_factual_scores(seed):
     ]
     before, after = folded(as_log(facts)), folded(as_log(facts + dreams))
     assert ranked(after, "tea garden") == ranked(before, "tea garden") != []
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_run_of_events_folds_as_they_do_one_by_one(seed):
+    rng, events = random.Random(seed), random_events(seed, size=300, erase=True)
+    for _, body in events:
+        if rng.random() < 0.1:
+            body["derived_from"] = [f"m{rng.randint(0, 100)}"]
+        if rng.random() < 0.2:
+            body |= {"embedding": [rng.randint(1, 2)] + [1] * 63, "embedding_model": SPACE.model}
+    long_runs = [sorted(events[n : n + 60], key=itemgetter(0)) for n in range(0, 300, 60)]
+    singly, together = Hrm("ada", SPACE), Hrm("ada", SPACE)
+    for kind, run in groupby(as_log(chain(*long_runs)), itemgetter(0)):
+        messages = [message for _, message in run]
+        fold(together, kind, *messages)
+        for message in messages:
+            fold(singly, kind, message)
+    assert together.progress == singly.progress and len(singly.lineage) + len(singly.rows) > 50
+    for (name, ours), (_, theirs) in zip(together.columns(), singly.columns(), strict=True):
+        assert ours.values == theirs.values, name
 
 
 def test_the_indexes_stay_right_through_merges():

@@ -42,7 +42,7 @@ def store(memories):
         data = json.dumps({"memory_id": str(row)} | memory).encode()
         fold(hrm, "remember", Message(row + 1, NOW * 1000, "", data))
         if not hrm.passages.has(row):
-            hrm.passages.attach(row, vectors_of(memory["content"]))
+            hrm.passages.attach({row: vectors_of(memory["content"])})
     return hrm
 
 
@@ -207,7 +207,7 @@ def test_the_sign_scan_keeps_what_an_exact_scan_finds(monkeypatch):
     hrm = store([])
     for row, mix in enumerate(mixes):
         fold(hrm, "remember", Message(row + 1, NOW * 1000, "", b'{"content": "x%d"}' % row))
-        hrm.passages.attach(row, [quantise(mix)])
+        hrm.passages.attach({row: [quantise(mix)]})
 
     def tops():
         found = [search(hrm, "the").finish(QueryVector(query), 1 << 20) for query in real]

@@ -1,6 +1,10 @@
 import asyncio
+import random
+
+import pytest
 
 from reverie.log import streams, tail
+from reverie.log.connection import Connection
 
 SUBJECT = "KANNAKA.events.ada.memory.remember"
 
@@ -29,3 +33,24 @@ async def test_a_lost_consumer_costs_no_message_and_repeats_none(bus):
         async with asyncio.timeout(5):
             await following.reach((await bus.store([(SUBJECT, b"x")]))[-1])
     assert [message.seq for message in seen] == list(range(1, 3002))
+
+
+@pytest.mark.parametrize("seed", range(20))
+async def test_a_sink_gets_whole_messages_however_the_bytes_are_cut(seed):
+    rng, client, got = random.Random(seed), Connection(), []
+    client._sinks[1] = lambda *message: got.append(message)
+    lookalike, header = b"\r\nMSG a 1 1\r\nx\r\n", b"NATS/1.0 408\r\n\r\n"
+    sent, wire = [], b""
+    for _ in range(50):
+        sid, reply, headers = rng.choice([1, 1, 2]), rng.choice([b"", b"r"]), rng.random() < 0.2
+        data = rng.choice([b"", lookalike, rng.randbytes(300)])
+        body, verb = (header + data, b"HMSG") if headers else (data, b"MSG")
+        sizes = b"%d " % len(header) * headers + b"%d" % len(body)
+        wire += b"%s a %d %s\r\n%s\r\n" % (verb, sid, (reply + b" " + sizes).strip(), body)
+        wire += rng.choice([b"", b"", b"+OK\r\n"])
+        sent += [(b"a", reply, data, header if headers else None)] * (sid == 1)
+    while wire:
+        size = rng.choice([1, 7, 200, 5000])
+        await client._ps.parse(wire[:size])
+        wire = wire[size:]
+    assert got == sent

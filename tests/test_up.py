@@ -14,7 +14,7 @@ import pytest
 from reverie.log import streams
 from reverie_services import SERVICES
 from reverie_services.cli.local import instance
-from servers import REVERIE, cli, eventually, free_port
+from servers import REVERIE, children_of, cli, eventually, free_port
 
 
 @pytest.fixture
@@ -25,12 +25,6 @@ def place(tmp_path):
     yield f"nats://127.0.0.1:{port}", folder, options
     if found := instance.running(folder):
         os.kill(found.pid, signal.SIGKILL)
-
-
-def children_of(pid):
-    listed = subprocess.run(["ps", "-Awwo", "pid=,ppid=,args="], capture_output=True, text=True)
-    rows = [line.split(None, 2) for line in listed.stdout.splitlines()]
-    return {int(child): command for child, parent, command in rows if int(parent) == pid}
 
 
 async def test_kill_9_of_everything_loses_nothing(place):

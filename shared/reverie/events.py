@@ -5,7 +5,7 @@ add their own.
 """
 
 from datetime import date
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -41,10 +41,9 @@ BasisSeq = Annotated[
 ]
 
 
+@lru_cache(maxsize=64, typed=True)  # a time is read when it is checked, and again when it is used
 def moment_of(value: Time | None, field: str, *, upper: bool = False) -> int | None:
     """A `Time` field in microseconds, or None if it is absent."""
-    if value is None:
-        return None
     return parse_time(value.isoformat() if isinstance(value, date) else value, field, upper=upper)
 
 
@@ -272,6 +271,18 @@ def _kind_of_type(event: type) -> str:
 
 def check_nested(value: dict[str, Any], field: str) -> None:
     """Raises `InvalidInput` if free-form JSON is too deep or too large."""
+    try:
+        encoded = msgspec.json.encode(value)
+    except RecursionError:
+        encoded = None
+    if encoded is None or _too_deep(value, encoded):
+        raise InvalidInput(f"{field} is nested deeper than {MAX_METADATA_DEPTH} levels")
+    _check_size(len(encoded), field, MAX_METADATA_BYTES)
+
+
+def _too_deep(value: dict[str, Any], encoded: bytes) -> bool:
+    if encoded.count(b"{") + encoded.count(b"[") <= MAX_METADATA_DEPTH:
+        return False
     level: list[Any] = [value]
     for _ in range(MAX_METADATA_DEPTH):
         level = [
@@ -280,20 +291,16 @@ def check_nested(value: dict[str, Any], field: str) -> None:
             for child in (parent.values() if isinstance(parent, dict) else parent)
             if isinstance(child, _CONTAINERS)
         ]
-        if not level:
-            break
-    else:
-        raise InvalidInput(f"{field} is nested deeper than {MAX_METADATA_DEPTH} levels")
-    _check_size(value, field, MAX_METADATA_BYTES)
+    return bool(level)
 
 
 def _check_content(content: str) -> None:
     if content.isspace():
         raise InvalidInput("content is empty")
     if len(content) > MAX_CONTENT_BYTES // 6:  # JSON spends at most six bytes on a character
-        _check_size(content, "content", MAX_CONTENT_BYTES, framing=len('""'))
+        _check_size(len(msgspec.json.encode(content)) - len('""'), "content", MAX_CONTENT_BYTES)
 
 
-def _check_size(value: object, field: str, limit: int, framing: int = 0) -> None:
-    if (size := len(msgspec.json.encode(value)) - framing) > limit:
+def _check_size(size: int, field: str, limit: int) -> None:
+    if size > limit:
         raise InvalidInput(f"{field} is {size:,} bytes as JSON; the limit is {limit // 1024} KiB")

@@ -13,6 +13,10 @@ AGENT_PATTERN = "[A-Za-z0-9_-]{1,64}"
 _AGENT = re.compile(AGENT_PATTERN)
 # Stored ids depend on this value, so it can never change.
 _NAMESPACE = bytes.fromhex("6f1c0c5e8a0d4b7e9d3b52e1a7c4f980")
+# Copying a hash object is a third quicker than making one, and the fold makes five for each event.
+_ID_HASH = hashlib.sha1(_NAMESPACE, usedforsecurity=False)
+_KEY_HASH = hashlib.blake2b(digest_size=16)
+_VARIANTS = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
 
 
 def is_agent(name: str) -> bool:
@@ -41,9 +45,10 @@ def agent_for(agent: str | None, user: str | None) -> str:
 
 def derived_id(name: str) -> str:
     """The UUIDv5 of a name. `uuid.uuid5` gives the same, but takes a tenth of the fold's time."""
-    h = hashlib.sha1(_NAMESPACE + name.encode(), usedforsecurity=False).hexdigest()
-    variant = "89ab"[int(h[16], 16) & 3]
-    return f"{h[:8]}-{h[8:12]}-5{h[13:16]}-{variant}{h[17:20]}-{h[20:32]}"
+    hashed = _ID_HASH.copy()
+    hashed.update(name.encode())
+    h = hashed.hexdigest()
+    return f"{h[:8]}-{h[8:12]}-5{h[13:16]}-{_VARIANTS[h[16]]}{h[17:20]}-{h[20:32]}"
 
 
 def default_memory_id(agent: str, event_id: str) -> str:
@@ -52,7 +57,9 @@ def default_memory_id(agent: str, event_id: str) -> str:
 
 def key_of(data: bytes) -> bytes:
     """A 16-byte hash that stands for the data wherever equality must be exact."""
-    return hashlib.blake2b(data, digest_size=16).digest()
+    hashed = _KEY_HASH.copy()
+    hashed.update(data)
+    return hashed.digest()
 
 
 def pair_key(first: str, second: str) -> str:

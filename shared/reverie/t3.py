@@ -1,5 +1,6 @@
 """What recall publishes on `platform.t3_memory.*`, and how its vectors get back into an HRM."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 import msgspec
@@ -14,6 +15,7 @@ from reverie.hrm.reads import memory_at
 from reverie.hrm.rows import ERASE, ERASED, NO_ROW, TOMBSTONE
 from reverie.ids import derived_id, key_of
 from reverie.log import subjects
+from reverie.log.message import Message
 from reverie.times import format_time
 
 
@@ -111,28 +113,38 @@ def parse(data: bytes) -> Announcement:
     return Announcement()
 
 
-def join(hrm: Hrm, data: bytes) -> bool:
-    """Notes that a row is announced, and takes its vectors. Others' events change nothing.
-
-    False if the message should not exist, because it holds a version that was erased.
-    """
-    event, rows, space = parse(data), hrm.rows, hrm.space
-    if event.producer != T3_PRODUCER or not event.log_seq:
-        return True
-    row = rows.at_seq(event.log_seq)
-    if row == NO_ROW or rows.flags.values[row] & ERASED:
-        return event.content is None or event.log_seq > hrm.progress.last_erasure
-    if rows.flags.values[row] & TOMBSTONE:
-        if event.content is None and event.memory_id == rows.record(row).memory_id:
-            hrm.announced.values[row] = True
-    elif (
-        event.vectors
-        and event.embedding_model == space.model
-        and event.embedding_revision == space.revision
-        and event.content == rows.content(row)
-        and all(len(vector.int8) == space.dimensions for vector in event.vectors)
-    ):
-        hrm.announced.values[row] = True
-        if not hrm.share_vectors(row):
-            hrm.passages.attach(row, event.vectors)
+def _fit(vectors: list[Vector], dimensions: int) -> bool:
+    for vector in vectors:
+        if len(vector.int8) != dimensions or not 0 <= vector.scale <= 1:
+            return False
     return True
+
+
+def join(hrm: Hrm, messages: Iterable[Message]) -> list[int]:
+    """Notes which rows are announced, and takes their vectors. Others' events change nothing.
+
+    Returns the messages that should not exist, because they hold a version that was erased.
+    """
+    rows, space, late, row = hrm.rows, hrm.space, [], NO_ROW
+    ours, given = (space.model, space.revision), dict[int, list[Vector]]()
+    for message in messages:
+        event = parse(message.data)
+        if event.producer != T3_PRODUCER or not event.log_seq:
+            continue
+        row = rows.at_seq(event.log_seq, likely=row + 1)
+        if row == NO_ROW or (flags := rows.flags.values[row]) & ERASED:
+            if event.content is not None and event.log_seq <= hrm.progress.last_erasure:
+                late.append(message.seq)
+        elif flags & TOMBSTONE:
+            if event.content is None and event.memory_id == rows.record(row).memory_id:
+                hrm.announced.values[row] = True
+        elif (
+            event.vectors
+            and (event.embedding_model, event.embedding_revision) == ours
+            and event.content == rows.content(row)
+            and _fit(event.vectors, space.dimensions)
+        ):
+            hrm.announced.values[row] = True
+            given.setdefault(row, event.vectors)
+    hrm.take_vectors(given)
+    return late

@@ -42,7 +42,7 @@ _FILLER = re.compile(
 )
 
 # Traits of a text travel among its codes as these small numbers, so finding them costs nothing.
-TRAITS = FIRST_PERSON, TELLS_TIME, HAS_QUESTION, SUBSTANCE = 1, 2, 4, 8
+FIRST_PERSON, TELLS_TIME, HAS_QUESTION, SUBSTANCE = 1, 2, 4, 8
 _TRAIT_LIMIT = 16
 _TRAIT_PATTERNS = {
     FIRST_PERSON: re.compile(r"\b(i|im|ive|me|my|we|our)\b"),

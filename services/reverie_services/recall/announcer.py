@@ -163,10 +163,9 @@ class Announcer:
         await self._bus.store(
             [one for row, own in vectors.items() for one in t3.announcements(hrm, row, own)]
         )
-        for row, own in vectors.items():
+        for row in vectors:
             hrm.announced.values[row] = True
-            if own and not hrm.share_vectors(row):
-                hrm.passages.attach(row, own)
+        hrm.take_vectors({row: own for row, own in vectors.items() if own})
         self.problem = None
         backlog.advance(end)
 

@@ -3,12 +3,15 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from struct import Struct, pack
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+_halves = Struct("<QQ").unpack
 
 
 class Column:
@@ -36,6 +39,10 @@ class Column:
             self.values = self.values[:]
             self.values.append(value)
 
+    def append_all(self, values: Sequence[float]) -> None:
+        """`pack` converts numbers four times as fast as `array.extend`."""
+        self.extend_bytes(pack(f"{len(values)}{self.values.typecode}", *values))
+
     def extend_bytes(self, data: bytes | memoryview) -> None:
         try:
             self.values.frombytes(data)
@@ -52,15 +59,6 @@ class Column:
         except BufferError:
             self.values = self.values[:start]
         self.extend(values)
-
-
-def append_each(columns: Sequence[Column], values: Sequence[float]) -> None:
-    """As `Column.append` on each pair, without a call for each."""
-    for column, value in zip(columns, values, strict=True):
-        try:
-            column.values.append(value)
-        except BufferError:
-            column.append(value)
 
 
 class Table:
@@ -91,33 +89,46 @@ class Blobs(Table):
         ends = self.ends.values
         return self.data.values[ends[index - 1] if index else 0 : ends[index]].tobytes()
 
-    def add(self, blob: bytes) -> int:
-        """The new blob's index."""
-        self.data.extend_bytes(blob)
-        self.ends.append(len(self.data.values))
-        return len(self.ends.values) - 1
+    def __len__(self) -> int:
+        return len(self.ends.values)
+
+    def take(self, indexes: Array, budget: int) -> list[bytes]:
+        """These blobs, as far as the one that uses up the budget of bytes."""
+        data, ends = memoryview(self.data.values), self.ends.view()
+        starts, ends = np.where(indexes > 0, ends[indexes - 1], 0), ends[indexes]
+        count = np.searchsorted(np.cumsum(ends - starts), budget) + 1
+        return [data[span].tobytes() for span in map(slice, starts[:count].tolist(), ends.tolist())]
+
+    def add(self, *blobs: bytes) -> None:
+        self.ends.append_all([*accumulate(map(len, blobs), initial=len(self.data.values))][1:])
+        self.data.extend_bytes(b"".join(blobs))
 
 
 class KeyIndex(Table):
     """A map from 16-byte hashes to integers, at 24 bytes an entry where a dict takes 130."""
 
-    _MAX_RECENT = 16_384
+    # New keys wait in a dict. Merging them rewrites the columns, so a long run of puts seldom does.
+    _MAX_RECENT, _FEW = 131_072, 16_384
 
     def __init__(self) -> None:
         self.high = Column("Q")  # sorted; of equal keys, the newest is first
         self.low = Column("Q")
         self.value = Column("q")
         self._recent: dict[bytes, int] = {}
+        self._buckets: array[int] | None = None  # where each value of the top 16 bits starts
 
     def get(self, key: bytes) -> int | None:
         value = self._recent.get(key)
         highs = self.high.values
         if value is not None or not highs:
             return value
-        high = int.from_bytes(key[:8], "little")
-        index = bisect_left(highs, high)
+        high, low = _halves(key)
+        if buckets := self._buckets:
+            index = bisect_left(highs, high, buckets[high >> 48], buckets[(high >> 48) + 1])
+        else:
+            index = bisect_left(highs, high)
         while index < len(highs) and highs[index] == high:
-            if self.low.values[index] == int.from_bytes(key[8:], "little"):
+            if self.low.values[index] == low:
                 return int(self.value.values[index])
             index += 1
         return None
@@ -125,6 +136,10 @@ class KeyIndex(Table):
     def put(self, key: bytes, value: int) -> None:
         self._recent[key] = value
         if len(self._recent) >= self._MAX_RECENT:
+            self._merge_recent()
+
+    def settle(self) -> None:
+        if len(self._recent) >= self._FEW:
             self._merge_recent()
 
     def columns(self) -> Iterator[tuple[str, Column]]:
@@ -144,3 +159,6 @@ class KeyIndex(Table):
         for column, new in ((self.high, keys[:, 0]), (self.low, keys[:, 1]), (self.value, values)):
             column.replace_from(0, np.insert(column.view(), places, new[order]))
         self._recent = {}
+        if len(self.high) >= self._FEW:
+            starts = np.searchsorted(self.high.view(), np.arange(1 << 16, dtype=np.uint64) << 48)
+            self._buckets = array("i", np.append(starts, len(self.high)).astype("i").tobytes())

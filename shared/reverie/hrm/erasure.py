@@ -12,7 +12,7 @@ import numpy as np
 from reverie import events
 from reverie.hrm import journal
 from reverie.hrm.medium import Hrm
-from reverie.hrm.rows import ERASE, ERASED, NO_ROW, TOMBSTONE, Entry, Record
+from reverie.hrm.rows import ERASE, ERASED, TOMBSTONE, Entry, Record
 from reverie.hrm.strays import GONE, mark
 from reverie.ids import key_of
 
@@ -103,4 +103,4 @@ def _doom(hrm: Hrm, cause: int, rows: list[int], strays: list[int], entries: Ite
 def _mark(hrm: Hrm, event_id: str, seq: int, record: Record) -> None:
     """Leaves the row that has the erasure announced."""
     hrm.progress.last_erasure, now = seq, hrm.progress.stored_at
-    hrm.add(Entry(event_id, seq, now, now, record, ERASE), NO_ROW)
+    hrm.add(Entry(event_id, seq, now, now, record, ERASE))

@@ -1,25 +1,26 @@
-"""The fold: one log message into one HRM.
+"""The fold: log messages into one HRM.
 
 It reads no clock and draws no random id, so the same log always gives the same HRM.
 """
 
-from msgspec import structs
+from operator import attrgetter
 
 from reverie import events
 from reverie.decoding import decode
-from reverie.embedding.space import Vector
 from reverie.embedding.vectors import quantise
 from reverie.errors import InvalidInput, Rejected
 from reverie.hrm import erasure
-from reverie.hrm.medium import Hrm
+from reverie.hrm.medium import Hrm, NewRows
 from reverie.hrm.rows import DATED, FORGET, GIVEN_VECTOR, NO_ROW, REVISE, Entry, Record
-from reverie.ids import checked_agent, default_memory_id, derived_id, key_of
+from reverie.ids import checked_agent, default_memory_id, derived_id, is_agent, key_of
 from reverie.log.message import Message
+from reverie.times import NEVER
 
 # Raise this whenever the same log would fold to other columns: a new kind of event, a new field,
 # other keywords. Snapshots of another version are then ignored, and the log is folded again.
 FOLD_VERSION = 1
 
+_MAKE_A_ROW = (events.Remember, events.Revise, events.Forget)
 _NEED_A_MEMORY = (events.Revise, events.Forget)
 
 
@@ -27,34 +28,37 @@ class Voided(Rejected):
     """An event was derived from a memory that has been erased since, and may quote it."""
 
 
-def fold(hrm: Hrm, kind: str, message: Message) -> None:
-    """Applies the message, or records why it changed nothing. It raises for no input."""
+def fold(hrm: Hrm, kind: str, *messages: Message) -> None:
+    """Applies each message, or records why it changed nothing. It raises for no input."""
     if kind in events.IGNORED_KINDS:
         return
-    progress = hrm.progress
-    stored_at = progress.stored_at = max(progress.stored_at, message.stored_ns // 1000)
-    try:
-        if not len(hrm.rows):
-            checked_agent(hrm.agent)
-        event = parse(kind, message.data)
-        event_id = event.event_id or derived_id(
-            f"event/{hrm.agent}/{message.stored_ns}/{message.seq}"
-        )
-        key = key_of(event_id.encode())
-        if (earlier := hrm.applied.get(key)) is not None:
-            if earlier < 0:
-                erasure.doom_copy(hrm, message.seq)
-            else:
-                hrm.strays.add(message, stored_at, kind, None)
-            return
-        _apply(hrm, event, event_id, message.seq)
-        hrm.applied.put(key, message.seq)
-    except Voided:
-        erasure.doom_copy(hrm, message.seq)
-        return
-    except (InvalidInput, Rejected) as error:
-        hrm.strays.add(message, stored_at, kind, str(error))
-    progress.seq = message.seq
+    progress, new = hrm.progress, NewRows(hrm)
+    named = len(hrm.rows) > 0 or is_agent(hrm.agent)
+    for message in messages:
+        stored_at = progress.stored_at = max(progress.stored_at, message.stored_ns // 1000)
+        try:
+            if not named:
+                checked_agent(hrm.agent)
+            event = parse(kind, message.data)
+            event_id = event.event_id or derived_id(
+                f"event/{hrm.agent}/{message.stored_ns}/{message.seq}"
+            )
+            key = key_of(event_id.encode())
+            if (earlier := hrm.applied.get(key)) is not None:
+                if earlier < 0:
+                    erasure.doom_copy(hrm, message.seq)
+                else:
+                    hrm.strays.add(message, stored_at, kind, None)
+                continue
+            _apply(hrm, new, event, event_id, message.seq)
+            hrm.applied.put(key, message.seq)
+        except Voided:
+            erasure.doom_copy(hrm, message.seq)
+            continue
+        except (InvalidInput, Rejected) as error:
+            hrm.strays.add(message, stored_at, kind, str(error))
+        progress.seq = message.seq
+    new.commit()
 
 
 def parse(kind: str, data: bytes) -> events.Event:
@@ -69,11 +73,16 @@ def parse(kind: str, data: bytes) -> events.Event:
 def admit(hrm: Hrm, event: events.Event, stored_at: int) -> tuple[int, int]:
     """The row that the event follows, and its effective time; or `Rejected`."""
     rows = hrm.rows
-    _check_sources(hrm, event)
-    memory_id = None if isinstance(event, events.Noted) else getattr(event, "memory_id", None)
-    previous = NO_ROW if memory_id is None else rows.last_of(memory_id)
+    previous = NO_ROW
+    if isinstance(event, _MAKE_A_ROW):
+        if isinstance(event, events.Remember) and (event.simulated or event.dreamed):
+            _check_sources(hrm, event, event.derived_from or [])
+        if event.memory_id:
+            previous = rows.last_of(event.memory_id)
+    elif isinstance(event, events.Noted):
+        _check_sources(hrm, event, event.sources())
     stated = events.moment_of(event.ts, "ts")
-    ts = stored_at if stated is None else min(stated, stored_at)
+    ts = stored_at if stated is None or stated > stored_at else stated
     if previous != NO_ROW and ts < rows.ts.values[previous]:
         ts = stored_at
     if isinstance(event, _NEED_A_MEMORY):
@@ -86,13 +95,7 @@ def admit(hrm: Hrm, event: events.Event, stored_at: int) -> tuple[int, int]:
     return previous, ts
 
 
-def _check_sources(hrm: Hrm, event: events.Event) -> None:
-    if isinstance(event, events.Noted):
-        sources = event.sources()
-    elif isinstance(event, events.Remember) and (event.simulated or event.dreamed):
-        sources = event.derived_from or []
-    else:
-        return
+def _check_sources(hrm: Hrm, event: events.Noted | events.Remember, sources: list[str]) -> None:
     overtaken = event.basis_seq is not None and event.basis_seq < hrm.progress.last_erasure
     if overtaken or any(map(hrm.rows.was_erased, sources)):
         raise Voided("it was derived from memories that have been erased since")
@@ -102,26 +105,31 @@ def _check_sources(hrm: Hrm, event: events.Event) -> None:
         raise Rejected("there is no memory with this memory_id")
 
 
-def _apply(hrm: Hrm, event: events.Event, event_id: str, seq: int) -> None:
+def _apply(hrm: Hrm, new: NewRows, event: events.Event, event_id: str, seq: int) -> None:
     stored_at = hrm.progress.stored_at
-    if isinstance(event, events.Remember) and event.memory_id is None:
-        event.memory_id = default_memory_id(hrm.agent, event_id)
+    if isinstance(event, _MAKE_A_ROW):
+        memory_id = event.memory_id = event.memory_id or default_memory_id(hrm.agent, event_id)
+        new.make_way(memory_id, getattr(event, "derived_from", None))
     previous, ts = admit(hrm, event, stored_at)
     match event:
         case events.Remember():
-            record = Record(event.memory_id or "")
-            entry = Entry(event_id, seq, stored_at, ts, record, 0, event.content, ts)
-            _add_version(hrm, entry, previous, event)
-        case events.Revise():
-            entry = structs.replace(
-                hrm.rows.entry(previous), event_id=event_id, seq=seq, stored_at=stored_at, ts=ts
+            record = Record(memory_id)
+            entry = Entry(
+                event_id, seq, stored_at, ts, record, 0, event.content, ts, NEVER, previous
             )
-            entry.flags |= REVISE
+            new.add(_merged(hrm, entry, event))
+        case events.Revise():
+            entry = hrm.rows.entry(previous)
+            entry.event_id, entry.seq, entry.stored_at, entry.ts = event_id, seq, stored_at, ts
+            entry.flags, entry.previous = entry.flags | REVISE, previous
             if event.content not in (None, entry.content):
                 _replace_content(entry, event.content or "")
-            _add_version(hrm, entry, previous, event)
+            new.make_way(memory_id, entry.record.derived_from)
+            new.add(_merged(hrm, entry, event))
         case events.Forget():
-            hrm.add(Entry(event_id, seq, stored_at, ts, Record(event.memory_id), FORGET), previous)
+            new.add(
+                Entry(event_id, seq, stored_at, ts, Record(memory_id), FORGET, previous=previous)
+            )
         case events.Noted():
             event.event_id, event.ts, event.agent_id, event.basis_seq = event_id, None, None, None
             hrm.journal.add(event, seq, stored_at, ts, hrm.rows)
@@ -131,13 +139,6 @@ def _apply(hrm: Hrm, event: events.Event, event_id: str, seq: int) -> None:
             erasure.apply(hrm, event, event_id, seq)
 
 
-def _add_version(hrm: Hrm, entry: Entry, previous: int, event: events.Attributes) -> None:
-    hrm.add(entry, previous, _merge(hrm, entry, event))
-    record = entry.record
-    if not (record.simulated or record.dreamed or record.source == events.SELF_IMAGINATION):
-        hrm.progress.last_fact_seq, hrm.progress.last_fact_at = entry.seq, entry.stored_at
-
-
 def _replace_content(entry: Entry, content: str) -> None:
     entry.content = content
     entry.flags &= ~GIVEN_VECTOR
@@ -145,19 +146,24 @@ def _replace_content(entry: Entry, content: str) -> None:
         entry.occurred_at = entry.ts
 
 
-def _merge(hrm: Hrm, entry: Entry, event: events.Attributes) -> list[Vector] | None:
-    """Sets each field that the event gives, and returns its vector if that can be used."""
-    record = entry.record
-    for field in _RECORD_FIELDS:
-        if (value := getattr(event, field)) is not None:
-            setattr(record, field, value)
-    if isinstance(event.conversation, int):
-        record.conversation = str(event.conversation)
+def _set_times(entry: Entry, event: events.Attributes) -> None:
     if (occurred_at := events.moment_of(event.occurred_at, "occurred_at")) is not None:
         entry.occurred_at = occurred_at
         entry.flags |= DATED
     if (expires_at := events.moment_of(event.expires_at, "expires_at")) is not None:
         entry.expires_at = expires_at
+
+
+def _merged(hrm: Hrm, entry: Entry, event: events.Attributes) -> Entry:
+    """The entry, with each field that the event gives, and its vector if that can be used."""
+    record = entry.record
+    for field, value in zip(_RECORD_FIELDS, _record_values(event)):  # noqa: B905
+        if value is not None:
+            setattr(record, field, value)
+    if isinstance(event.conversation, int):
+        record.conversation = str(event.conversation)
+    if event.occurred_at is not None or event.expires_at is not None:
+        _set_times(entry, event)
     usable = (
         event.embedding is not None
         and event.embedding_model == hrm.space.model
@@ -165,8 +171,11 @@ def _merge(hrm: Hrm, entry: Entry, event: events.Attributes) -> list[Vector] | N
     )
     if usable and (vector := quantise(event.embedding or [])):
         entry.flags |= GIVEN_VECTOR
-        return [vector]
-    return None
+        entry.vectors = [vector]
+    if not (record.simulated or record.dreamed or record.source == events.SELF_IMAGINATION):
+        hrm.progress.last_fact_seq, hrm.progress.last_fact_at = entry.seq, entry.stored_at
+    return entry
 
 
 _RECORD_FIELDS = tuple(field for field in Record.__struct_fields__ if field != "memory_id")
+_record_values = attrgetter(*_RECORD_FIELDS)

@@ -15,7 +15,7 @@ from reverie.hrm.references import References
 from reverie.hrm.rows import ERASED, NO_ROW, SYNTHETIC, TOMBSTONE, Entry, Rows
 from reverie.hrm.strays import GONE, Strays
 
-_INDEX_BATCH = 1024
+_ROW_BATCH = 128
 
 
 class Progress(Struct):
@@ -47,19 +47,22 @@ class Hrm(Table):
         self.announced = Column("B")  # for each row: whether T3_MEMORY has it
         self.caches: dict[str, Any] = {}  # what readers derive from the rows, never saved
 
-    def add(self, entry: Entry, previous: int, vectors: list[Vector] | None = None) -> None:
-        row = self.rows.add(entry, previous)
-        self.passages.add_row()
-        self.announced.append(False)
-        if entry.record.derived_from and self.rows.flags.values[row] & SYNTHETIC:
-            self.lineage.add(row, entry.record.derived_from, self.rows)
-        twin = self.rows.twin.values[row]
-        if vectors and (twin == NO_ROW or self.passages.vectors(twin) != vectors):
-            self.passages.attach(row, vectors)
-        elif twin != NO_ROW and not entry.flags & TOMBSTONE:
-            self.share_vectors(row)
-        if row + 1 - len(self.postings.length.values) >= _INDEX_BATCH:
-            self.settle()
+    def add(self, *entries: Entry) -> None:
+        """No entry may follow, or be derived from, another that is added along with it."""
+        if not entries:
+            return
+        rows, start = self.rows, len(self.rows)
+        rows.add(entries)
+        self.passages.add_rows(len(entries))
+        self.announced.extend_bytes(bytes(len(entries)))
+        for row, entry in enumerate(entries, start):
+            if entry.record.derived_from and rows.flags.values[row] & SYNTHETIC:
+                self.lineage.add(row, entry.record.derived_from, rows)
+            twin = rows.twin.values[row]
+            if entry.vectors and (twin == NO_ROW or self.passages.vectors(twin) != entry.vectors):
+                self.passages.attach({row: entry.vectors})
+            elif twin != NO_ROW and not entry.flags & TOMBSTONE:
+                self.share_vectors(row)
 
     def share_vectors(self, row: int) -> bool:
         """Whether the row has vectors, after taking its twin's if it had none."""
@@ -68,10 +71,25 @@ class Hrm(Table):
             self.passages.share(row, twin)
         return self.passages.has(row)
 
+    def take_vectors(self, given: dict[int, list[Vector]]) -> None:
+        """Gives each row that has no vectors its twin's, or else these."""
+        twins, counts = self.rows.twin.values, self.passages.count.values
+        self.passages.attach(
+            {row: own for row, own in given.items() if twins[row] == NO_ROW and not counts[row]}
+        )
+        for row in [row for row in given if not counts[row]]:
+            if not self.share_vectors(row):
+                self.passages.attach({row: given[row]})
+
     def settle(self) -> None:
         """Brings the indexes, which are built in batches, up to date."""
         self.postings.settle(self.rows)
         self.passages.settle()
+        self.settle_keys()
+
+    def settle_keys(self) -> None:
+        for index in (self.applied, self.rows.by_memory, self.rows.by_text):
+            index.settle()
 
     def holds_erased(self) -> bool:
         """Whether erased text, which no read can see, is still in the columns."""
@@ -86,13 +104,15 @@ class Hrm(Table):
         copy = Hrm(self.agent, self.space)
         copy.progress, copy.applied = self.progress, self.applied
         kept = (self.rows.flags.view() & ERASED == 0) & rows
-        renumbered = np.cumsum(kept) - 1
+        renumbered, new = np.cumsum(kept) - 1, NewRows(copy)
         for row in np.flatnonzero(kept).tolist():
-            previous = self.rows.previous.values[row]
-            previous = (
-                int(renumbered[previous]) if previous != NO_ROW and kept[previous] else NO_ROW
-            )
-            copy.add(self.rows.entry(row), previous, self.passages.vectors(row))
+            entry, previous = self.rows.entry(row), self.rows.previous.values[row]
+            if previous != NO_ROW and kept[previous]:
+                entry.previous = int(renumbered[previous])
+            entry.vectors = self.passages.vectors(row)
+            new.make_way(entry.record.memory_id, entry.record.derived_from)
+            new.add(entry)
+        new.commit()
         copy.announced.replace_from(0, self.announced.view()[kept])
         copy.strays.copy_from(self.strays, strays)
         old = self.journal
@@ -102,3 +122,25 @@ class Hrm(Table):
             )
             copy.journal.add(old.event(index), seq, stored_at, ts, copy.rows)
         return copy
+
+
+class NewRows:
+    """Entries that wait to be added together. They all belong to different memories."""
+
+    def __init__(self, hrm: Hrm) -> None:
+        self._hrm = hrm
+        self._waiting: dict[str, Entry] = {}
+
+    def make_way(self, memory_id: str | None, sources: list[str] | None) -> None:
+        """Commits, if what comes next may read a row that is waiting."""
+        if sources or memory_id in self._waiting or len(self._waiting) == _ROW_BATCH:
+            self.commit()
+
+    def add(self, entry: Entry) -> None:
+        self._waiting[entry.record.memory_id] = entry
+        if entry.record.derived_from:  # its sources are looked up as they are now
+            self.commit()
+
+    def commit(self) -> None:
+        self._hrm.add(*self._waiting.values())
+        self._waiting.clear()

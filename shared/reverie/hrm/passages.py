@@ -4,7 +4,8 @@ Rows with the same text share their codes. Each passage also has its vector's si
 of the size, which are what a scan of a large HRM reads.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
+from itertools import chain
 
 import numpy as np
 
@@ -29,22 +30,23 @@ class Passages(Table):
         self.codes = Column("b")
         self.scale = Column("f")
 
-    def add_row(self) -> None:
-        self.first.append(0)
-        self.count.append(0)
+    def add_rows(self, count: int) -> None:
+        for column in (self.first, self.count):
+            column.extend_bytes(bytes(count * column.values.itemsize))
 
     def has(self, row: int) -> bool:
         return bool(self.count.values[row])
 
-    def attach(self, row: int, vectors: Sequence[Vector]) -> None:
-        start = len(self.scale.values)
-        for vector in vectors:
-            self.codes.extend_bytes(vector.int8)
-            self.scale.append(vector.scale)
-        self._link(row, range(start, len(self.scale.values)))
+    def attach(self, given: Mapping[int, Sequence[Vector]]) -> None:
+        """Gives each row its vectors."""
+        vectors, start = [*chain.from_iterable(given.values())], len(self.scale.values)
+        self.codes.extend_bytes(b"".join([vector.int8 for vector in vectors]))
+        self.scale.append_all([vector.scale for vector in vectors])
+        self._link(given, range(start, start + len(vectors)))
 
     def share(self, row: int, twin: int) -> None:
-        self._link(row, self._slots(twin))
+        slots = self._slots(twin)
+        self._link({row: slots}, slots)
 
     def vectors(self, row: int, most: int | None = None) -> list[Vector]:
         size, codes = self.dimensions, self.codes.values
@@ -75,12 +77,14 @@ class Passages(Table):
         first = self.first.values[row]
         return self.slot.values[first : first + self.count.values[row]]
 
-    def _link(self, row: int, slots: Sequence[int]) -> None:
-        self.first.values[row] = len(self.slot.values)
-        self.count.values[row] = len(slots)
-        for slot in slots:
-            self.row.append(row)
-            self.slot.append(slot)
+    def _link(self, passages: Mapping[int, Sized], slots: Sequence[int]) -> None:
+        firsts, counts, start = self.first.values, self.count.values, len(self.slot.values)
+        owners: list[int] = []
+        for row, own in passages.items():
+            firsts[row], counts[row] = start + len(owners), len(own)
+            owners += [row] * len(own)
+        self.row.append_all(owners)
+        self.slot.append_all(slots)
 
 
 def pack_bits(bits: Array) -> Array:

@@ -8,14 +8,23 @@ from array import array
 from itertools import pairwise
 
 import numpy as np
+from msgspec import Struct
 
 from reverie.hrm.columns import Array, Column, Table
 from reverie.hrm.rows import ASSISTANT_NAMES, TAGGED, Rows
-from reverie.terms import TRAITS, is_trait, packed_terms, tag_term, terms_of
+from reverie.terms import is_trait, packed_terms, tag_term, terms_of
 
 _ROLES = ASSISTANT_NAMES | {"user", "human", "system", "tool"}  # sources that are not names
+_BATCH_ROWS, _BATCH_BYTES = 8192, 2 << 20
 _MERGE_WIDTH = 8
 _MAX_SEGMENT = 1_500_000  # postings; a larger merge would stall reads
+
+
+class Batch(Struct):
+    """Consecutive rows, as the index needs them."""
+
+    texts: list[bytes]
+    tags: dict[int, list[str]]  # by offset, for those that have any
 
 
 class Postings(Table):
@@ -34,34 +43,63 @@ class Postings(Table):
         self.row = Column("i")
         self.count = Column("B")
 
-    def settle(self, rows: Rows) -> None:
-        """Indexes the rows that are not indexed yet."""
-        new = range(len(self.length), len(rows))
-        if not new:
-            return
-        terms, offsets = _flattened([packed_terms(rows.content(row)) for row in new])
+    @classmethod
+    def of(cls, batch: Batch) -> "Postings":
+        """The index of a batch alone, apart from speakers."""
+        part = cls()
+        terms, owners = _flattened([packed_terms(text.decode()) for text in batch.texts])
         marks = is_trait(terms)
-        traits = np.zeros(len(new), np.uint8)
-        marked, kinds = offsets[marks], terms[marks]
-        for trait in TRAITS:
-            traits[marked[kinds == trait]] |= trait
-        terms, offsets = terms[~marks], offsets[~marks]
-        lengths = np.bincount(offsets, minlength=len(new))
-        self.traits.extend(traits)
-        self.length.extend(lengths)
-        self.wording_end.extend(len(self.wording) + np.cumsum(lengths))
-        self.wording.extend(terms)
-        self._add_speakers(rows, new.start)
-        if len(tagged := np.flatnonzero(rows.flags.view()[new.start :] & TAGGED)):
-            tags, owners = _flattened([_packed_tags(rows, new[offset]) for offset in tagged])
-            terms, offsets = np.append(terms, tags), np.append(offsets, tagged[owners])
-        if len(terms):
-            self._add_segment(terms, new.start + offsets)
+        traits = np.zeros(len(batch.texts), np.uint8)
+        np.bitwise_or.at(traits, owners[marks], terms[marks].astype(np.uint8))
+        terms, owners = terms[~marks], owners[~marks]
+        lengths = np.bincount(owners, minlength=len(batch.texts))
+        part.traits.extend(traits)
+        part.length.extend(lengths)
+        part.wording.extend(terms)
+        if batch.tags:
+            tags, tagged = _flattened([*map(_packed_tags, batch.tags.values())])
+            terms, owners = (
+                np.append(terms, tags),
+                np.append(owners, np.array([*batch.tags])[tagged]),
+            )
+        distinct, ranks = np.unique(terms, return_inverse=True)
+        pairs, counts = np.unique(ranks << 32 | owners, return_counts=True)
+        part.term.extend(distinct)
+        part.term_end.extend(np.cumsum(np.bincount(pairs >> 32)))
+        part.row.extend(pairs & 0xFFFFFFFF)
+        part.count.extend(np.minimum(counts, 255))
+        return part
+
+    def behind(self, rows: Rows) -> int:
+        """How many rows are not indexed yet."""
+        return len(rows) - len(self.length)
+
+    def settle(self, rows: Rows) -> None:
+        while self.behind(rows):
+            self.extend(Postings.of(self.next_batch(rows)), rows)
+
+    def next_batch(self, rows: Rows) -> Batch:
+        start = len(self.length)
+        texts = rows.texts.take(rows.text.view()[start : start + _BATCH_ROWS], _BATCH_BYTES)
+        tagged = np.flatnonzero(rows.flags.view()[start : start + len(texts)] & TAGGED).tolist()
+        return Batch(texts, {offset: rows.record(start + offset).tags for offset in tagged})
+
+    def extend(self, part: "Postings", rows: Rows) -> None:
+        """Takes in the index of the next batch."""
+        start = len(self.length)
+        self._add_speakers(rows, start, start + len(part.length))
+        self.wording_end.extend(len(self.wording) + np.cumsum(part.length.view()))
+        self.term_end.extend(len(self.row) + part.term_end.view())
+        self.row.extend(start + part.row.view())
+        for name in ("length", "traits", "wording", "term", "count"):
+            getattr(self, name).extend(getattr(part, name).view())
+        if len(part.term):
+            self.segment_end.append(len(self.term))
             while self._should_merge():
                 self._merge_last()
 
-    def _add_speakers(self, rows: Rows, start: int) -> None:
-        sources = rows.source.view()[start:]
+    def _add_speakers(self, rows: Rows, start: int, end: int) -> None:
+        sources = rows.source.view()[start:end]
         _, firsts, groups = np.unique(sources, return_index=True, return_inverse=True)
         names = [rows.record(start + first).source or "" for first in firsts.tolist()]
         terms = [[] if name.lower() in _ROLES else terms_of(name) for name in names]
@@ -79,15 +117,6 @@ class Postings(Table):
 
     def _start(self, term_index: int) -> int:
         return int(self.term_end.values[term_index - 1]) if term_index else 0
-
-    def _add_segment(self, terms: Array, owners: Array) -> None:
-        distinct, ranks = np.unique(terms, return_inverse=True)
-        pairs, counts = np.unique(ranks << 32 | owners, return_counts=True)
-        self.term.extend(distinct)
-        self.term_end.extend(len(self.row) + np.cumsum(np.bincount(pairs >> 32)))
-        self.row.extend(pairs & 0xFFFFFFFF)
-        self.count.extend(np.minimum(counts, 255))
-        self.segment_end.append(len(self.term))
 
     def _last_bounds(self) -> list[int]:
         return [0, *self.segment_end.values[-_MERGE_WIDTH - 1 :]][-_MERGE_WIDTH - 1 :]
@@ -123,5 +152,5 @@ def _flattened(packed: list[bytes]) -> tuple[Array, Array]:
     return np.frombuffer(b"".join(packed), np.int64), np.repeat(np.arange(len(packed)), sizes)
 
 
-def _packed_tags(rows: Rows, row: int) -> bytes:
-    return array("q", map(tag_term, rows.record(row).tags)).tobytes()
+def _packed_tags(tags: list[str]) -> bytes:
+    return array("q", map(tag_term, tags)).tobytes()

@@ -8,7 +8,7 @@ Invariants:
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from struct import Struct as Packer
 from typing import Any
@@ -16,7 +16,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from reverie.hrm.columns import Blobs, Column, KeyIndex, Table, append_each
+from reverie.embedding.space import Vector
+from reverie.hrm.columns import Blobs, Column, KeyIndex, Table
 from reverie.ids import code_of, key_of
 from reverie.spacetime import FADED_IMPORTANCE
 from reverie.times import NEVER
@@ -77,6 +78,8 @@ class Entry(Struct, gc=False):
     content: str = ""
     occurred_at: int = 0
     expires_at: int = NEVER
+    previous: int = NO_ROW  # the row that it ends; never one that is added along with it
+    vectors: list[Vector] | None = None
 
 
 _encode_record = msgspec.json.Encoder(order="sorted").encode
@@ -105,9 +108,9 @@ class Rows(Table):
         self.previous = Column("i")
         self.following = Column("i")
         self.origin = Column("i")  # the first row of the chain
+        self._scalars = list(vars(self).values())  # those above, in the order that `add` gives them
         self.twin = Column("i")  # an earlier row with the same text, whose vectors it can share
         self.text = Column("i")  # an index into `texts`, which holds each text once
-        self._scalars = list(vars(self).values())  # those above, in the order that `add` gives them
         self.digest = Column("Q")  # two for each row
         self.texts = Blobs()
         self.records = Blobs()
@@ -118,54 +121,65 @@ class Rows(Table):
     def __len__(self) -> int:
         return len(self.seq.values)
 
-    def add(self, entry: Entry, previous: int) -> int:
-        """The new row's number. `previous` is the row that it ends, or `NO_ROW`."""
-        row, record = len(self.seq.values), entry.record
-        encoded = _encode_record(record)
-        text = entry.content.encode()
-        text_key = key_of(text)
-        text_index, twin = self._text_and_twin(text, text_key, entry, previous)
-        append_each(
-            self._scalars,
-            (
-                entry.seq,
-                entry.stored_at,
-                entry.ts,
-                entry.occurred_at,
-                entry.expires_at,
-                entry.flags | _described(entry),
-                record.importance,
-                record.arousal,
-                name_code(record.source),
-                name_code(record.conversation),
-                previous,
-                OPEN,
-                row if previous == NO_ROW else self.origin.values[previous],
-                twin,
-                text_index,
-            ),
-        )
-        times = _pack_times(entry.ts, entry.occurred_at, entry.expires_at)
-        self.digest.extend_bytes(key_of(times + text_key + encoded))
-        self.records.add(encoded)
-        self.event_ids.add(entry.event_id.encode())
-        self.by_memory.put(key_of(record.memory_id.encode()), row)
-        if previous != NO_ROW:
-            self.following.values[previous] = row
-        return row
+    def add(self, entries: Sequence[Entry]) -> None:
+        """Column by column, which costs half as much as row by row."""
+        start, origins = len(self), self.origin.values
+        scalars, records, texts, digests = [], [], [], []
+        for row, entry in enumerate(entries, start):
+            record, previous, text = entry.record, entry.previous, entry.content.encode()
+            scalars.append(
+                (
+                    entry.seq,
+                    entry.stored_at,
+                    entry.ts,
+                    entry.occurred_at,
+                    entry.expires_at,
+                    entry.flags | _described(entry),
+                    record.importance,
+                    record.arousal,
+                    name_code(record.source),
+                    name_code(record.conversation),
+                    previous,
+                    OPEN,
+                    row if previous == NO_ROW else origins[previous],
+                )
+            )
+            encoded, text_key = _encode_record(record), key_of(text)
+            records.append(encoded)
+            texts.append((text, text_key))
+            times = _pack_times(entry.ts, entry.occurred_at, entry.expires_at)
+            digests.append(key_of(times + text_key + encoded))
+            self.by_memory.put(key_of(record.memory_id.encode()), row)
+            if previous != NO_ROW:
+                self.following.values[previous] = row
+        for column, values in zip(self._scalars, zip(*scalars, strict=True), strict=True):
+            column.append_all(values)
+        self.digest.extend_bytes(b"".join(digests))
+        self.records.add(*records)
+        self.event_ids.add(*[entry.event_id.encode() for entry in entries])
+        self._add_texts(start, texts)
 
-    def _text_and_twin(
-        self, text: bytes, key: bytes, entry: Entry, previous: int
-    ) -> tuple[int, int]:
-        first = self.by_text.get(key)
-        if first is None:
-            self.by_text.put(key, len(self.seq.values))
-            return self.texts.add(text), NO_ROW
-        index = self.text.values[first]
-        if entry.flags & REVISE and previous != NO_ROW and self.text.values[previous] == index:
-            return index, previous
+    def _add_texts(self, start: int, texts: list[tuple[bytes, bytes]]) -> None:
+        self.text.append_all([0] * len(texts))
+        self.twin.append_all([NO_ROW] * len(texts))
+        indexes, known, new = self.text.values, len(self.texts), list[bytes]()
+        for row, (text, key) in enumerate(texts, start):
+            if (first := self.by_text.get(key)) is None:
+                self.by_text.put(key, row)
+                indexes[row] = known + len(new)
+                new.append(text)
+            else:
+                indexes[row] = indexes[first]
+                self.twin.values[row] = self._twin(row, first)
+        self.texts.add(*new)
+
+    def _twin(self, row: int, first: int) -> int:
+        flags, previous = self.flags.values, self.previous.values[row]
+        revised = flags[row] & REVISE and previous != NO_ROW
+        if revised and self.text.values[previous] == self.text.values[row]:
+            return int(previous)
         # A caller's own vector speaks only for the memory that it came with.
-        return index, NO_ROW if self.flags.values[first] & GIVEN_VECTOR else first
+        return NO_ROW if flags[first] & GIVEN_VECTOR else first
 
     def content(self, row: int) -> str:
         return self.texts[self.text.values[row]].decode()
@@ -202,9 +216,11 @@ class Rows(Table):
             yield row
             row = self.previous.values[row]
 
-    def at_seq(self, seq: int) -> int:
+    def at_seq(self, seq: int, likely: int = 0) -> int:
         """The row that the event at this sequence made, or `NO_ROW`."""
         sequences = self.seq.values
+        if likely < len(sequences) and sequences[likely] == seq:
+            return likely
         row = bisect_left(sequences, seq)
         return row if row < len(sequences) and sequences[row] == seq else NO_ROW
 

@@ -48,8 +48,11 @@ async def catch_up(
 
         def select(messages: list[Message]) -> None:
             nonlocal reached
-            starts = {s: wanted.get(agent_of(s), head) for s in {m.subject for m in messages}}
-            apply([message for message in messages if message.seq > starts[message.subject]])
+            if subject:
+                apply(messages)
+            else:
+                starts = {s: wanted.get(agent_of(s), head) for s in {m.subject for m in messages}}
+                apply([message for message in messages if message.seq > starts[message.subject]])
             progress(messages[-1].seq - reached)
             reached = messages[-1].seq
 

@@ -1,4 +1,4 @@
-"""nats-py's client, with two changes to how it receives. Both reach into its private methods."""
+"""nats-py's client, with changes to how it receives. They reach into its private methods."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,15 +6,51 @@ from typing import Any
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
+from nats.protocol.parser import AWAITING_MSG_PAYLOAD, Parser
 
 # Takes the subject, reply subject, data and headers, as they came off the wire.
 Sink = Callable[[bytes, bytes, bytes, bytes | None], None]
+
+
+class _Parser(Parser):
+    """Cuts whole messages for sinks straight out of what was read, at half the library's cost.
+
+    Everything else goes to the library's parser, a line or a payload at a time.
+    """
+
+    def __init__(self, client: "Connection", sinks: dict[int, Sink]) -> None:
+        super().__init__(client)
+        self._sinks = sinks
+
+    async def parse(self, data: bytes = b"") -> None:
+        at = 0
+        while at < len(data):
+            if self.state == AWAITING_MSG_PAYLOAD:
+                end = at + self.needed + 2 - len(self.buf)
+            else:
+                at = at if self.buf else self._deliver(data, at)
+                end = data.find(b"\n", at) + 1 or len(data)
+            await super().parse(data[at:end])
+            at = end
+
+    def _deliver(self, data: bytes, at: int) -> int:
+        """Where the first thing starts that is not a whole message for a sink."""
+        sinks, last = self._sinks, len(data) - 2
+        while (start := data.find(b"\n", at) + 1) and data[at : at + 4] == b"MSG ":
+            _, subject, sid, *reply, size = data[at:start].split()
+            end = start + int(size)
+            if end > last or not (sink := sinks.get(int(sid))):
+                break
+            sink(subject, reply[0] if reply else b"", data[start:end], None)
+            at = end + 2
+        return at
 
 
 class Connection(Client):
     def __init__(self) -> None:
         super().__init__()
         self._sinks: dict[int, Sink] = {}
+        self._ps = _Parser(self, self._sinks)
 
     async def subscribe_raw(self, subject: str, sink: Sink) -> Subscription:
         """Skips the queue, task and object that a message otherwise costs: half of a replay's

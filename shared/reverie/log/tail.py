@@ -20,7 +20,7 @@ from reverie.log.bus import QUICK_TIMEOUT, Bus
 from reverie.log.message import START, Checkpoint, Message
 from reverie.log.streams import get_message, stream_state
 
-_BATCH = 1000
+_BATCH = 4000
 _PULL_SECONDS = 5
 _PULL = msgspec.json.encode(
     {"batch": _BATCH, "max_bytes": 8 << 20, "expires": _PULL_SECONDS * 10**9}
@@ -137,19 +137,24 @@ class Tail:
         """Returns when the consumer can no longer be trusted."""
         self._arrivals, self._suspect, self._delivered, self._owed = [], False, 0, 0
         reconnects = self._bus.nats.stats["reconnects"]
-        while not self._suspect and self._bus.nats.stats["reconnects"] == reconnects:
-            if self._owed <= 0 and self.position < self._until:
+        while True:
+            arrivals, self._arrivals = self._arrivals, []
+            trusted = not self._suspect and self._bus.nats.stats["reconnects"] == reconnects
+            reached = arrivals[-1].seq if arrivals else self.position
+            if trusted and self._owed <= 0 and reached < self._until:
                 self._owed = _BATCH
                 await self._bus.send(subject, _PULL, inbox)
+                await asyncio.sleep(0)  # lets the request out, so that the server works meanwhile
+            if messages := [one for one in arrivals if self.position < one.seq <= self._until]:
+                self._commit(messages)
+            if not trusted:
+                return
             try:
                 async with asyncio.timeout(_PULL_SECONDS + 2):
                     await self._arrived.wait()
             except TimeoutError:
                 return
             self._arrived.clear()
-            arrivals, self._arrivals = self._arrivals, []
-            if messages := [one for one in arrivals if self.position < one.seq <= self._until]:
-                self._commit(messages)
 
     def _commit(self, messages: list[Message]) -> None:
         self._apply(messages)
@@ -166,11 +171,13 @@ class Tail:
             tokens = reply.split(b".")
             seq, number, stored_ns = tokens[5:8] if len(tokens) == 9 else tokens[7:10]
             self._delivered, self._owed = self._delivered + 1, self._owed - 1
-            if int(number) == self._delivered:
-                text = subject.decode(errors="replace")
-                self._arrivals.append(Message(int(seq), int(stored_ns), text, data))
-            else:
+            if int(number) != self._delivered:
                 self._suspect = True
+            else:
+                text = subject.decode("utf-8", "replace")
+                self._arrivals.append(Message(int(seq), int(stored_ns), text, data))
+                if len(self._arrivals) > 1:  # the first has woken the reader
+                    return
         self._arrived.set()
 
 

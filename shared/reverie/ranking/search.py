@@ -9,7 +9,7 @@ from reverie.embedding.vectors import QueryVector
 from reverie.hrm.columns import Array
 from reverie.hrm.medium import Hrm
 from reverie.hrm.reads import memory_at
-from reverie.hrm.rows import NO_ROW, Entry, Record
+from reverie.hrm.rows import Entry, Record
 from reverie.hrm.view import View
 from reverie.ranking import signals, turns, weights
 from reverie.ranking.scan import Scan, distinct
@@ -144,7 +144,7 @@ def warm_up(space: Space) -> None:
     """Compiles every kernel, which would otherwise delay the first recalls by seconds."""
     hrm, record = Hrm("warm", space), Record("warm", conversation="warm")
     vector = Vector(bytes([1]) * space.dimensions, 0.05)
-    hrm.add(Entry("warm", 0, 0, 0, record, content="warm"), NO_ROW, [vector])
+    hrm.add(Entry("warm", 0, 0, 0, record, content="warm", vectors=[vector]))
     request = requests.Recall("warm-1 today")
     search = Search(View(hrm, request, 0), request)
     search.scan.size = 2**31

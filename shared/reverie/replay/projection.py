@@ -2,7 +2,9 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
+from itertools import groupby
+from operator import attrgetter
 
 import structlog
 
@@ -15,10 +17,13 @@ from reverie.log import integrity, state, streams, subjects
 from reverie.log.bus import Bus
 from reverie.log.catching_up import catch_up
 from reverie.log.message import START, Message
+from reverie.log.tail import Apply
 from reverie.replay import hrm_file, snapshots
+from reverie.replay.indexer import Indexer
 
 SPACE_KEY = "space"
 _SNAPSHOTS_AT_ONCE = 8
+_MOST_UNINDEXED = 1024  # rows, which the next read has to index first
 
 log = structlog.get_logger()
 
@@ -52,23 +57,26 @@ class Projection:
         return self.hrms.get(agent) or Hrm(agent, self.space)
 
     def apply_log(self, messages: list[Message]) -> None:
-        subject, changed = "", {}
-        for message in messages:
-            if message.subject != subject:
-                subject = message.subject
-                agent, kind = subjects.agent_and_kind(subject)
-                hrm = changed[agent] = self.hrms[agent] = self.hrm(agent)
-            fold(hrm, kind, message)
-        for hrm in changed.values():
+        for hrm in self._fold(messages):
+            if hrm.postings.behind(hrm.rows) >= _MOST_UNINDEXED:
+                hrm.settle()
             self.on_change(hrm)
+
+    def _fold(self, messages: list[Message]) -> Iterable[Hrm]:
+        """The HRMs that changed."""
+        changed = {}
+        for subject, run in groupby(messages, attrgetter("subject")):
+            agent, kind = subjects.agent_and_kind(subject)
+            hrm = changed[agent] = self.hrms[agent] = self.hrm(agent)
+            fold(hrm, kind, *run)
+        return changed.values()
 
     def apply_t3(self, messages: list[Message]) -> None:
         changed = {}
-        for message in messages:
-            if hrm := self.hrms.get(subjects.workspace_of(message.subject)):
+        for subject, run in groupby(messages, attrgetter("subject")):
+            if hrm := self.hrms.get(subjects.workspace_of(subject)):
                 changed[hrm.agent] = hrm
-                if not t3.join(hrm, message.data):
-                    self.late.append(message.seq)
+                self.late += t3.join(hrm, run)
         for hrm in changed.values():
             self.on_change(hrm)
 
@@ -112,14 +120,24 @@ class Projection:
         return later
 
     async def _catch_up(self, from_log: dict[str, int], from_t3: dict[str, int]) -> None:
-        for stream, positions, head, apply, stage in (
-            (streams.MEMORY, from_log, self.log, self.apply_log, "events"),
-            (streams.T3, from_t3, self.t3, self.apply_t3, "vectors"),
-        ):
-            self._observer.stage(stage, head.seq - min(positions.values(), default=0), "seq")
-            await catch_up(self.bus, stream, positions, head.seq, apply, self._observer.advance)
+        def apply_log(messages: list[Message]) -> None:
+            for hrm in self._fold(messages):
+                indexer.offer(hrm)
+
+        async def read(
+            stage: str, stream: str, starts: dict[str, int], head: int, apply: Apply
+        ) -> None:
+            self._observer.stage(stage, head - min(starts.values(), default=0), "seq")
+            await catch_up(self.bus, stream, starts, head, apply, self._observer.advance)
+
+        async with Indexer() as indexer:
+            await read("events", streams.MEMORY, from_log, self.log.seq, apply_log)
+            for hrm in self.hrms.values():
+                hrm.settle_keys()  # which makes room for the vectors
+            await read("vectors", streams.T3, from_t3, self.t3.seq, self.apply_t3)
         for hrm in self.hrms.values():
             hrm.settle()
+            await asyncio.sleep(0)
 
     async def _restore_all(self, stored: dict[str, list[snapshots.Stored]], salvage: bool) -> None:
         loss = await integrity.accepted_loss(self.bus, streams.MEMORY)

@@ -1,0 +1,87 @@
+"""Building keyword indexes in a second process, while this one folds a long log.
+
+Indexing is a quarter of a replay, and the only large part that needs nothing but the texts.
+"""
+
+import asyncio
+import subprocess
+import sys
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import Self
+
+from msgspec import msgpack
+
+from reverie.hrm.medium import Hrm
+from reverie.hrm.postings import Batch, Postings
+from reverie.log.bus import stop
+
+_WORTH_STARTING, _WORTH_SENDING = 8192, 512  # rows of one agent
+
+
+class Indexer:
+    """While it is entered, nothing else may index the HRMs that it was offered.
+
+    It can leave any part undone, as when its process dies. `Hrm.settle` does the rest.
+    """
+
+    def __init__(self) -> None:
+        self._offered: dict[str, Hrm] = {}
+        self._news = asyncio.Event()
+        self._least = _WORTH_STARTING
+
+    async def __aenter__(self) -> Self:
+        self._task = asyncio.create_task(self._run())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await stop(self._task)
+
+    def offer(self, hrm: Hrm) -> None:
+        if hrm.postings.behind(hrm.rows) >= self._least:
+            self._offered[hrm.agent] = hrm
+            self._news.set()
+
+    async def _run(self) -> None:
+        await self._news.wait()
+        self._least = _WORTH_SENDING
+        ours, theirs = Pipe()
+        with theirs:
+            process = await asyncio.create_subprocess_exec(
+                sys.executable, "-Pm", __name__, stdin=theirs.fileno(), stderr=subprocess.DEVNULL
+            )
+        try:
+            while await self._news.wait():
+                self._news.clear()
+                while self._offered:
+                    _, hrm = self._offered.popitem()
+                    part = await asyncio.to_thread(_ask, ours, hrm.postings.next_batch(hrm.rows))
+                    hrm.postings.extend(part, hrm.rows)
+                    self._offered.pop(hrm.agent, None)
+                    self.offer(hrm)
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+
+
+def _ask(pipe: Connection, batch: Batch) -> Postings:
+    pipe.send_bytes(msgpack.encode(batch))
+    part, answer = Postings(), msgpack.decode(pipe.recv_bytes(), type=dict[str, memoryview])
+    for name, column in part.columns():
+        column.extend_bytes(answer[name])
+    return part
+
+
+def _answer(pipe: Connection) -> None:
+    """Ends with an error once the other side has gone, however it went."""
+    while True:
+        part = Postings.of(msgpack.decode(pipe.recv_bytes(), type=Batch))
+        pipe.send_bytes(
+            msgpack.encode({name: own.values.tobytes() for name, own in part.columns()})
+        )
+
+
+if __name__ == "__main__":
+    _answer(Connection(sys.stdin.fileno()))
