@@ -85,7 +85,7 @@ def sample(conversation: datasets.Conversation, form: str, vectors: dict) -> Sam
         search = Search(View(hrm, request, times.now()), request)
         ranking = search.rank(load_model(ModelSettings()).embed_query(question))
         size = len(ranking.rows)
-        values = np.array([ranking.signals.get(name, np.zeros(size)) for name in NAMES]).T
+        values = np.array([ranking.signals[name] for name in NAMES]).T
         made.signals[number, :size] = values
         made.fixed[number, :size] = ranking.evidence - values @ list(weights.FITTED.values())
         made.gains[number, :size] = ranking.mass_gain * ranking.recency_gain

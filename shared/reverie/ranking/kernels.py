@@ -21,6 +21,8 @@ BM25_SATURATION = 1.2
 BM25_LENGTH = 0.75
 MEANING_SCALE = 8  # a centred cosine of 1/8 is about one standard deviation
 
+SIEVE = 0xFFF
+
 _BLOCK = 2048
 _AHEAD = 4
 _CENTRE_SAMPLE = 256
@@ -204,24 +206,23 @@ def nearness(moments: Array, periods: Array) -> Array:
 
 
 @compiled
-def named(rows: Array, speaker: Array, surname: Array, terms: Array) -> Array:
-    """Whether the terms include the first or last word of each row's source."""
-    firsts, lasts, found = speaker[rows], surname[rows], np.zeros(len(rows), np.bool_)
-    for term in terms.astype(np.uint32):
-        for index in range(len(rows)):
-            found[index] |= (firsts[index] == term) | (lasts[index] == term)
-    return found
+def group_maxima(wanted: Array, group: Array, rows: Array, values: Array, mask: Array) -> Array:
+    """For each wanted group (sorted), the largest value of its rows in the mask, and at least 0."""
+    best, maybe = np.zeros(len(wanted)), sieve(wanted)
+    for index, code in enumerate(group[rows]):
+        if maybe[code & SIEVE] and mask[rows[index]]:
+            place = np.searchsorted(wanted, code)
+            if place < len(wanted) and wanted[place] == code:
+                best[place] = max(best[place], values[index])
+    return best
 
 
 @compiled
-def group_maxima(wanted: Array, groups: Array, values: Array) -> Array:
-    """For each wanted group (sorted), the largest of its values, and at least 0."""
-    best = np.zeros(len(wanted))
-    for index, group in enumerate(groups):
-        place = np.searchsorted(wanted, group)
-        if place < len(wanted) and wanted[place] == group:
-            best[place] = max(best[place], values[index])
-    return best
+def sieve(codes: Array) -> Array:
+    """Marks by low bits, which rule out most other codes without a search."""
+    marks = np.zeros(SIEVE + 1, np.bool_)
+    marks[codes & SIEVE] = True
+    return marks
 
 
 @compiled

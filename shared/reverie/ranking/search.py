@@ -21,9 +21,9 @@ _LEADS = 24  # the best candidates, whose neighbouring turns join the shortlist
 class Ranking:
     """A shortlist with its scores, and each part of them."""
 
-    def __init__(self, search: "Search", rows: Array, found: signals.Signals, similarity: Array):
+    def __init__(self, search: "Search", rows: Array, found: Array, similarity: Array):
         self.rows, self.signals, self.similarity = rows, found, similarity
-        self.evidence = _evidence(found)
+        self.evidence = signals.evidence(found)
         self.relevance = _relevance(self.evidence)
         self.mass_gain, self.recency_gain = search.gains(rows)
         self.scores = self.relevance * self.mass_gain * self.recency_gain
@@ -38,9 +38,9 @@ class Ranking:
         base, relevance = float(_relevance(np.zeros(1))[0]), self.relevance[index]
         per_point = (relevance - base) / (self.evidence[index] or 1)
         shares = {"base": base} | {
-            name: per_point * weights.WEIGHTS[name] * values[index]
-            for name, values in self.signals.items()
-            if values[index]
+            name: per_point * weight * value
+            for name, weight in weights.WEIGHTS.items()
+            if (value := float(self.signals[name][index]))
         }
         shares["mass"] = relevance * (self.mass_gain[index] - 1)
         shares["recency"] = relevance * self.mass_gain[index] * (self.recency_gain[index] - 1)
@@ -54,6 +54,7 @@ class Search:
     def __init__(self, view: View, request: requests.Recall) -> None:
         self.view, self.request = view, request
         self.scan = Scan(view, request.query)
+        self._signals = signals.Signals(self.scan)
         self.pending = view.pending(view.recallable)
 
     def finish(self, vector: QueryVector | None, max_bytes: int) -> replies.Recalled:
@@ -81,18 +82,18 @@ class Search:
             scan.aim(vector)
         pool = scan.candidates()
         meaning, similarity = scan.closeness(pool)
-        own = signals.own(scan, pool, meaning)
-        rough = _relevance(_evidence(own)) * np.multiply(*self.gains(pool))
+        own = self._signals.own(pool, meaning)
+        rough = _relevance(signals.evidence(own)) * np.multiply(*self.gains(pool))
         eligible = np.arange(len(pool)) if floor is None else np.flatnonzero(similarity >= floor)
         shortlist = self._with_neighbours(self._cut(pool[eligible], rough[eligible]))
         if floor is not None:
             shortlist = shortlist[scan.closeness(shortlist)[1] >= floor]
-        self._pool = pool, own["meaning"]
+        self._pool = pool, own["meaning"].copy()
         return self.rerank(shortlist)
 
     def rerank(self, rows: Array) -> Ranking:
         """After `rank`, scores any rows in their context."""
-        return Ranking(self, rows, *signals.in_context(self.scan, rows, *self._pool))
+        return Ranking(self, rows, *self._signals.in_context(rows, *self._pool))
 
     def best(self, ranking: Ranking, count: int) -> list[int]:
         """Indexes into the ranking, by score, then newer `occurred_at`, then id."""
@@ -126,13 +127,6 @@ class Search:
         joining = nearby[:, turns.REACH - 1 : turns.REACH + 3].ravel()
         joining = joining[(joining >= 0) & self.view.recallable[joining]]
         return distinct(np.concatenate([rows, joining]))
-
-
-def _evidence(found: signals.Signals) -> Array:
-    total = np.zeros(len(found["meaning"]))
-    for name, values in found.items():
-        total += weights.WEIGHTS[name] * values
-    return total
 
 
 def _relevance(evidence: Array) -> Array:

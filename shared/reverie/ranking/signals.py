@@ -10,109 +10,161 @@ import numpy as np
 from reverie.hrm.columns import Array
 from reverie.hrm.rows import ASKS, BY_ASSISTANT
 from reverie.ranking import kernels, turns, wording
+from reverie.ranking.kernels import compiled
 from reverie.ranking.scan import Scan, distinct
 from reverie.ranking.turns import REACH
+from reverie.ranking.weights import WEIGHTS
 from reverie.terms import FIRST_PERSON, HAS_QUESTION, SUBSTANCE, TELLS_TIME
 
-Signals = dict[str, Array]
+# Signals are an array of these records, one for each row. A signal that does not apply is 0.
+SIGNALS = np.dtype([(name, np.float32) for name in WEIGHTS])
 
 # Shares of 0 to 1 are scaled by this, to about the range of the meaning score.
 _FULL = 4.0
+_WEIGHTS = np.array([*WEIGHTS.values()])
 _ASKS_WHEN = re.compile(r"\b(when|how long|(what|which) (year|month|day|date|time))\b", re.I)
 _ASKS_ASSISTANT = re.compile(
     r"\b(assistant|did you|have you|you(?:'ve| had)? (said|told|gave|wrote|made|\w{3,}ed))\b", re.I
 )
 
 
-def keyword_scores(scan: Scan, rows: Array) -> Array:
-    """BM25 as a share of a full match."""
-    return np.minimum(scan.bm25[rows] * (_FULL / scan.full_bm25), _FULL, dtype=np.float64)
+class Signals:
+    """One query's signals. Construction needs no query vector."""
+
+    def __init__(self, scan: Scan) -> None:
+        self._scan, table, index = scan, scan.view.hrm.rows, scan.view.hrm.postings
+        self._to_share = _FULL / scan.full_bm25
+        self._asks = bool(_ASKS_ASSISTANT.search(scan.query)), bool(_ASKS_WHEN.search(scan.query))
+        self._names = scan.terms.astype(np.uint32)
+        self._phrase = scan.terms[scan.phrase].astype(np.uint16), scan.shares[scan.phrase]
+        self._columns = (
+            table.flags,
+            index.traits,
+            table.conversation,
+            index.speaker,
+            index.surname,
+        )
+
+    def own(self, rows: Array, meaning: Array) -> Array:
+        """What each row shows by itself: cheap enough for every candidate."""
+        scan, found = self._scan, np.zeros(len(rows), SIGNALS)
+        keywords = _keywords(rows, scan.bm25, self._to_share)
+        meaning = np.zeros(len(rows)) if scan.axes is None else meaning
+        columns = tuple(column.view() for column in self._columns)
+        _own(found, rows, meaning, keywords, columns, self._names, *self._asks)
+        if len(scan.periods):
+            near = kernels.nearness(scan.view.hrm.rows.occurred_at.view()[rows], scan.periods)
+            found["in_period"], found["near_period"] = near == 1, near
+        if len(scan.identifiers):
+            rarity, holders = scan.rarity[scan.identifiers], scan.view.hrm.postings.row.view()
+            shares = rarity / max(scan.rarity.max() * len(rarity), 1e-9)
+            spans = scan.spans[scan.identifiers]
+            found["identifier"] = wording.holding(rows, spans, holders, shares)
+        return found
+
+    def in_context(self, rows: Array, pool: Array, pool_meaning: Array) -> tuple[Array, Array]:
+        """Every signal for a shortlist, and its similarities. The pool is all the candidates."""
+        scan, view = self._scan, self._scan.view
+        table, index = view.hrm.rows, view.hrm.postings
+        nearby = turns.around(view.hrm, rows, view.facts)
+        meanings, similarities = (a.reshape(nearby.shape) for a in scan.closeness(nearby.ravel()))
+        found = self.own(rows, meanings[:, REACH].copy())
+        scores = _keywords(nearby.ravel(), scan.bm25, self._to_share).reshape(nearby.shape)
+        _from_turns(found, nearby, meanings, scores, table.flags.view(), index.traits.view())
+
+        words, ends = index.wording.view(), index.wording_end.view()
+        found["phrase"] = _FULL * wording.phrases(rows, words, ends, *self._phrase)
+        found["echo"] = _FULL * wording.echoes(nearby[:, REACH - 2 : REACH + 1].copy(), words, ends)
+
+        conversation = table.conversation.view()
+        wanted = distinct(own := conversation[rows])
+        best = kernels.group_maxima(wanted, conversation, pool, pool_meaning, view.facts)
+        covered = wording.conversation_matches(
+            wanted, conversation, scan.spans, index.row.view(), scan.shares, view.facts
+        )
+        _from_conversations(found, np.searchsorted(wanted, own), best, covered)
+        return found, similarities[:, REACH]
 
 
-def own(scan: Scan, rows: Array, meaning: Array) -> Signals:
-    """What each row shows by itself: cheap enough for every candidate."""
-    table, index = scan.view.hrm.rows, scan.view.hrm.postings
-    keywords = keyword_scores(scan, rows)
-    if scan.axes is None:
-        meaning = np.zeros(len(rows))
-    else:  # a row that is still pending is as close as its keywords suggest
-        meaning = np.where(np.isnan(meaning), keywords, meaning)
-    flags, traits = table.flags.view()[rows], index.traits.view()[rows]
-    turn = table.conversation.view()[rows] != 0
-    note = ~turn
-    signals = {
-        "meaning": meaning,
-        "keywords": keywords,
-        "named_source": kernels.named(rows, index.speaker.view(), index.surname.view(), scan.terms),
-        "note": note,
-        "note_meaning": note * meaning,
-        "note_keywords": note * keywords,
-        "first_person": turn & (traits & FIRST_PERSON != 0),
-        "length": turn * np.log1p(index.length.view()[rows] / 100),
-        "filler": turn & (traits & SUBSTANCE == 0),
-        "question": turn & (flags & ASKS != 0),
-    }
-    if not _ASKS_ASSISTANT.search(scan.query):
-        signals["assistant"] = turn & (flags & BY_ASSISTANT != 0)
-    if _ASKS_WHEN.search(scan.query):
-        signals["tells_time"] = traits & TELLS_TIME != 0
-    if len(scan.periods):
-        near = kernels.nearness(table.occurred_at.view()[rows], scan.periods)
-        signals |= {"in_period": near == 1, "near_period": near}
-    if len(scan.identifiers):
-        rarity = scan.rarity[scan.identifiers]
-        shares = rarity / max(scan.rarity.max() * len(rarity), 1e-9)
-        spans = scan.spans[scan.identifiers]
-        signals["identifier"] = wording.holding(rows, spans, index.row.view(), shares)
-    return signals
+def evidence(found: Array) -> Array:
+    return _weighted(found.view(np.float32).reshape(-1, len(_WEIGHTS)), _WEIGHTS)
 
 
-def in_context(scan: Scan, rows: Array, pool: Array, pool_meaning: Array) -> tuple[Signals, Array]:
-    """Every signal for a shortlist, and its similarities. The pool is all the candidates."""
-    view, index = scan.view, scan.view.hrm.postings
-    nearby = turns.around(view.hrm, rows, view.facts)
-    meanings, similarities = (a.reshape(nearby.shape) for a in scan.closeness(nearby.ravel()))
-    signals = own(scan, rows, meanings[:, REACH])
-    meaning, keywords = signals["meaning"], signals["keywords"]
-    meanings = np.where(np.isnan(meanings), 0, meanings)
-    meanings[:, REACH] = 0
-    scores = keyword_scores(scan, nearby) * (nearby >= 0)
-    before = nearby[:, REACH - 1]
-    answers = (before >= 0) & (index.traits.view()[before] & HAS_QUESTION != 0)
-    words, ends = index.wording.view(), index.wording_end.view()
-    asked = scan.terms[scan.phrase].astype(np.uint16)
-    coverage, phrase = _FULL * wording.matches(rows, words, ends, asked, scan.shares[scan.phrase])
-    best, covered = _conversations(scan, rows, pool, pool_meaning)
-    note = signals["note"]
-    # An assistant restates what it was asked, often more fully than the person did.
-    assisted = view.hrm.rows.flags.view()[nearby[:, REACH + 1]] & BY_ASSISTANT != 0
-    signals |= {
-        "coverage": coverage,
-        "phrase": phrase,
-        "answer_meaning": answers * np.maximum(meanings[:, REACH - 1] - meaning, 0),
-        "answer_keywords": answers * np.maximum(scores[:, REACH - 1] - keywords, 0),
-        "earlier_keywords": scores[:, REACH - 2],
-        "reply_meaning": meanings[:, REACH + 1],
-        "assistant_reply": meanings[:, REACH + 1] * assisted,
-        "nearby_meaning": meanings.max(axis=1),
-        "conversation_meaning": np.where(note, 0, np.maximum(best, meaning)),
-        "conversation_keywords": _FULL * covered,
-        "echo": _FULL * wording.echoes(nearby[:, REACH - 2 : REACH + 1].copy(), words, ends),
-        "opening": ~note & (nearby[:, REACH - 2] < 0) & (nearby[:, REACH + 2] >= 0),
-    }
-    return signals, similarities[:, REACH]
+@compiled
+def _weighted(values: Array, weights: Array) -> Array:
+    totals = np.zeros(len(values))
+    for index in range(len(values)):
+        for signal, weight in enumerate(weights):
+            totals[index] += weight * values[index, signal]
+    return totals
 
 
-def _conversations(
-    scan: Scan, rows: Array, pool: Array, pool_meaning: Array
-) -> tuple[Array, Array]:
-    """For each row's conversation: its best meaning in the pool, and its cover of the keywords."""
-    view = scan.view
-    conversation = view.hrm.rows.conversation.view()
-    wanted = distinct(conversation[rows])
-    places = np.searchsorted(wanted, conversation[rows])
-    best = kernels.group_maxima(wanted, conversation[pool], pool_meaning * view.facts[pool])
-    covered = wording.conversation_matches(
-        wanted, conversation, scan.spans, view.hrm.postings.row.view(), scan.shares, view.facts
-    )
-    return best[places], covered[places]
+@compiled
+def _keywords(rows: Array, bm25: Array, to_share: float) -> Array:
+    """BM25 as a share of a full match; 0 where there is no row."""
+    shares = np.empty(len(rows))
+    for index, row in enumerate(rows):
+        shares[index] = min(bm25[row] * to_share, _FULL) if row >= 0 else 0
+    return shares
+
+
+@compiled
+def _own(
+    found: Array,
+    rows: Array,
+    meanings: Array,
+    keywords: Array,
+    columns: tuple[Array, ...],
+    names: Array,
+    asks_assistant: bool,
+    asks_when: bool,
+) -> None:
+    # Fetched in loops of their own, in which the waits for memory overlap.
+    flags, traits, conversation = columns[0][rows], columns[1][rows], columns[2][rows]
+    speaker, surname = columns[3][rows], columns[4][rows]
+    for index, its in enumerate(found):
+        its.keywords = keywords[index]
+        # A row that is still pending is as close as its keywords suggest.
+        its.meaning = its.keywords if np.isnan(meanings[index]) else meanings[index]
+        its.overlap = min(max(its.meaning, 0), _FULL) * its.keywords / _FULL
+        its.tells_time = asks_when and traits[index] & TELLS_TIME != 0
+        for name in names:
+            if name == speaker[index] or name == surname[index]:
+                its.named_source = 1
+        if conversation[index]:
+            its.first_person = traits[index] & FIRST_PERSON != 0
+            its.filler = traits[index] & SUBSTANCE == 0
+            its.question = flags[index] & ASKS != 0
+            its.assistant = not asks_assistant and flags[index] & BY_ASSISTANT != 0
+        else:
+            its.note, its.note_meaning, its.note_keywords = 1, its.meaning, its.keywords
+
+
+@compiled
+def _from_turns(
+    found: Array, nearby: Array, meanings: Array, keywords: Array, flags: Array, traits: Array
+) -> None:
+    for index, its in enumerate(found):
+        rows, scores, close = nearby[index], keywords[index], meanings[index]
+        for place in range(len(rows)):
+            if place == REACH or np.isnan(close[place]):
+                close[place] = 0
+            its.nearby_meaning = max(its.nearby_meaning, close[place])
+        before, reply = REACH - 1, REACH + 1
+        if rows[before] >= 0 and traits[rows[before]] & HAS_QUESTION:
+            its.answer_meaning = max(close[before] - its.meaning, 0)
+            its.answer_keywords = max(scores[before] - its.keywords, 0)
+        its.earlier_keywords, its.reply_meaning = scores[REACH - 2], close[reply]
+        # An assistant restates what it was asked, often more fully than the person did.
+        if rows[reply] >= 0 and flags[rows[reply]] & BY_ASSISTANT:
+            its.assistant_reply = close[reply]
+        its.opening = rows[REACH - 2] < 0 <= rows[REACH + 2]
+
+
+@compiled
+def _from_conversations(found: Array, places: Array, best: Array, covered: Array) -> None:
+    """From each conversation's best meaning in the pool, and its cover of the keywords."""
+    for index, its in enumerate(found):
+        if not its.note:
+            its.conversation_meaning = max(best[places[index]], its.meaning)
+            its.conversation_keywords = _FULL * covered[places[index]]

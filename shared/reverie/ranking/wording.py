@@ -3,36 +3,27 @@
 import numpy as np
 
 from reverie.hrm.columns import Array
-from reverie.ranking.kernels import compiled
+from reverie.ranking.kernels import SIEVE, compiled, sieve
 
 _ECHO_TERMS = 512  # of each text
 
 
 @compiled
-def matches(rows: Array, wording: Array, ends: Array, asked: Array, shares: Array) -> Array:
-    """For each row, the share of the query's weight that it has as words, and as adjacent pairs.
+def phrases(rows: Array, wording: Array, ends: Array, asked: Array, shares: Array) -> Array:
+    """For each row, the share of the query's weight that it has as adjacent pairs.
 
     `asked` is the query's keywords in order, and `shares` their parts of its weight.
     """
-    found = np.zeros((2, len(rows)))
-    is_asked = np.zeros(1 << 16, np.bool_)
-    is_asked[asked] = True
-    seen = np.zeros((2, len(asked)), np.bool_)
+    found, seen = np.zeros(len(rows)), np.zeros(len(asked), np.bool_)
+    maybe = sieve(asked)
     for index, row in enumerate(rows):
         seen[:] = False
-        end = ends[row]
-        for place in range(ends[row - 1] if row else 0, end):
-            if not is_asked[wording[place]]:
-                continue
-            for number in range(len(asked)):
-                if asked[number] == wording[place]:
-                    seen[0, number] = True
-                    if number + 1 < len(asked) and place + 1 < end:
-                        seen[1, number] |= asked[number + 1] == wording[place + 1]
-        for number in range(len(asked)):
-            found[0, index] += seen[0, number] * shares[number]
-            if seen[1, number]:
-                found[1, index] += min(shares[number], shares[number + 1])
+        for place in range(ends[row - 1] if row else 0, ends[row] - 1):
+            if maybe[wording[place] & SIEVE]:
+                for n in range(len(asked) - 1):
+                    seen[n] |= asked[n] == wording[place] and asked[n + 1] == wording[place + 1]
+        for n in range(len(asked) - 1):
+            found[index] += seen[n] * min(shares[n], shares[n + 1])
     return found
 
 
@@ -62,15 +53,14 @@ def conversation_matches(
 
     A term that n of them hold counts n / (n + 1) of its share.
     """
-    maybe = np.zeros(1 << 12, np.bool_)
-    maybe[wanted & 0xFFF] = True
+    maybe = sieve(wanted)
     found, holders = np.zeros(len(wanted)), np.zeros(len(wanted))
     for number in range(len(spans)):
         holders[:] = 0
         for start, end in spans[number]:
             for owner in row[start:end]:
                 code = conversation[owner]
-                if maybe[code & 0xFFF] and code and owner < len(facts) and facts[owner]:
+                if maybe[code & SIEVE] and code and owner < len(facts) and facts[owner]:
                     index = np.searchsorted(wanted, code)
                     if index < len(wanted) and wanted[index] == code:
                         holders[index] += 1
