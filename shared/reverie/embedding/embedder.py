@@ -13,6 +13,7 @@ from reverie.embedding.space import Vector
 from reverie.embedding.vectors import QueryVector, quantise
 
 _THREADS = min(8, os.cpu_count() or 1)
+_HANDOVER_SECONDS = 0.0002
 
 
 class Embedder:
@@ -29,8 +30,17 @@ class Embedder:
 
     def query(self, text: str) -> asyncio.Future[QueryVector]:
         """The text's vector. The work starts at once, before the result is awaited."""
-        loop = asyncio.get_running_loop()
-        return loop.run_in_executor(self._foreground, self._model.embed_query, text)
+        started = threading.Lock()
+        started.acquire()
+
+        def embed() -> QueryVector:
+            started.release()
+            return self._model.embed_query(text)
+
+        embedding = asyncio.get_running_loop().run_in_executor(self._foreground, embed)
+        # The thread cannot begin while this one holds the GIL, and the model is the longest step.
+        started.acquire(timeout=_HANDOVER_SECONDS)
+        return embedding
 
     async def texts(self, texts: Sequence[str], *, urgent: bool = False) -> list[list[Vector]]:
         """The vectors of each text's passages.
