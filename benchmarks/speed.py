@@ -6,7 +6,7 @@ import os
 import random
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
@@ -176,11 +176,12 @@ async def fairness(folder: Path) -> None:
         async def remember_then_recall(query: str) -> None:
             await memory.recall(query, after_seq=(await memory.remember(next(notes))).seq)
 
-        async def p99() -> float:
+        async def p99(going_on=lambda: True) -> float:
             ms = []
-            for query in QUERIES:
+            for query in itertools.takewhile(lambda _: going_on(), QUERIES * 2):
                 ms += await rig.latencies(remember_then_recall, [query], warm_up=0)
                 await asyncio.sleep(0.01)
+            assert len(ms) > 200, "too few calls for a p99"
             return rig.p99(ms[5:])
 
         idle = report.add("remember then recall p99, idle, ms", await p99())
@@ -190,9 +191,9 @@ async def fairness(folder: Path) -> None:
                 *rig.REVERIE, "import", path, "--agent", kind, "--nats-url", bus.url
             )
             await asyncio.sleep(1)
-            busy = await p99()
-            assert importing.returncode is None, "the import ended before the measurement"
-            importing.kill()
+            busy = await p99(lambda process=importing: process.returncode is None)
+            with suppress(ProcessLookupError):
+                importing.kill()
             await importing.wait()
             await memory.agent(kind).stats(after_seq=(await memory.agent(kind).stats()).seq)
             report.add(f"the same during an import of {kind} / idle", busy / idle, at_most=5)

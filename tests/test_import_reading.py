@@ -1,6 +1,8 @@
 import io
 import json
 import tracemalloc
+from array import array
+from base64 import b64encode
 
 import pytest
 from hypothesis import given
@@ -91,7 +93,7 @@ def test_exported_events_pass_through_unchanged():
     common = {"memory_id": " m ", "ts": "2026-01-15T09:30:00.000001Z"}
     exported = [
         {"kind": "remember", "event_id": "1", "content": " x\r\n", "tags": ["a,b"], **common}
-        | {"metadata": {"z": 1.0, "a": None}, "embedding": [0.123456, -1.0]},
+        | {"metadata": {"z": 1.0, "a": None}, "embedding": "EIE="},
         {"kind": "revise", "event_id": "2", "tags": [], "metadata": {}, "dreamed": False, **common},
         {"kind": "forget", "event_id": "3", **common},
     ]
@@ -143,7 +145,7 @@ def test_a_date_is_read_exactly_or_refused(text, order, expected):
         ("dreamed", "maybe", "dreamed: 'maybe' is neither true nor false"),
         ("tags", '["a,b", 7]', ["a,b", "7"]),
         ("memory_id", "007", "007"),
-        ("embedding", "[0.5, -1]", [0.5, -1.0]),
+        ("embedding", "[0.5, -1]", b64encode(array("b", [64, -127])).decode()),
         ("metadata.Zip", "01234", {"Zip": "01234"}),
         ("metadata.version", "1.10", {"version": "1.10"}),
         ("metadata.seat.aisle", "TRUE", {"seat": {"aisle": True}}),

@@ -157,8 +157,12 @@ async def test_a_given_vector_is_used_only_for_the_configured_model(memory):
         hit.memory_id: hit.similarity for hit in await memory.recall("She plays the violin")
     }
     assert similarity["ours"] > 0.99 > 0.3 > similarity["theirs"]
-    with pytest.raises(reverie.InvalidInput, match="384"):
-        await memory.remember("x", embedding=[1.0], embedding_model=DEFAULT_SPACE.model)
+    codes = np.rint(violin / np.abs(violin).max() * 100).astype(np.int8).tobytes()
+    await memory.remember("Rent", embedding=codes, embedding_model=DEFAULT_SPACE.model)
+    assert len(await memory.recall("She plays the violin", min_similarity=0.99)) == 2
+    for wrong in ([1.0], violin.tobytes()):
+        with pytest.raises(reverie.InvalidInput, match="384"):
+            await memory.remember("x", embedding=wrong, embedding_model=DEFAULT_SPACE.model)
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,7 @@ Ids = Annotated[list[Id], Meta(max_length=MAX_TAGS)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Text = Annotated[str, Meta(min_length=1)]
 Embedding = Annotated[list[float], Meta(max_length=MAX_DIMENSIONS)]
+Codes = Annotated[bytes, Meta(max_length=MAX_DIMENSIONS)]
 EventId = Annotated[Id | None, Meta(description="applied once, ever, so a retry is safe")]
 BasisSeq = Annotated[
     int | None, Meta(description="the view.seq that it was derived from; a later erase voids it")
@@ -75,7 +76,9 @@ class Attributes(Event, kw_only=True):
     metadata: Annotated[dict[str, Any] | None, Meta(description="JSON to filter by")] = None
     occurred_at: Annotated[Time | None, Meta(description="what it is about; default ts")] = None
     expires_at: Annotated[Time | None, Meta(description="when it ends by itself")] = None
-    embedding: Annotated[Embedding | None, Meta(description="a ready vector")] = None
+    embedding: Annotated[
+        Embedding | Codes | None, Meta(description="a ready vector: numbers, or int8 in base64")
+    ] = None
     embedding_model: Annotated[Id | None, Meta(description="the model that made it")] = None
     simulated: Annotated[bool | None, Meta(description="imagined, not a fact")] = None
     dreamed: Annotated[bool | None, Meta(description="dreamed, not a fact")] = None

@@ -15,7 +15,7 @@ from reverie.importing.reader import ReadyEvent
 from reverie.importing.rows import BadRow
 from reverie_services.cli.progress import bar
 
-_BATCH_ROWS = 64  # so few that other agents' requests get their turn
+_BATCH_ROWS = 256  # so few that other agents' requests get their turn
 _STRIDE_ROWS = 2048  # the service is never more than two strides behind
 _ERRORS_KEPT = 1000
 _FRAMING_BYTES = 1024  # around an event, in a request and in the log

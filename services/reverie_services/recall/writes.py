@@ -11,6 +11,7 @@ from msgspec import Struct
 from reverie import events, times
 from reverie.api import replies, requests
 from reverie.decoding import decode
+from reverie.embedding.vectors import compact_embedding
 from reverie.errors import InvalidInput, Rejected, ReverieError, TimedOut, Unavailable
 from reverie.hrm import filters
 from reverie.hrm.fold import admit, parse
@@ -22,7 +23,7 @@ from reverie.log import streams, subjects
 from reverie.log.bus import JetStreamError, NoResponders
 from reverie_services.recall.live import Live
 
-_SLICE = 128  # events stored at a time, so that a large write takes turns with others
+_SLICE = 64  # events stored at a time, so that a large write takes turns with others
 
 # nats-server 2.9 leaves a record's own bytes out when it checks `max_bytes`, and then makes room by
 # deleting the oldest event, `discard: new` or not. So writes stop well short of that limit.
@@ -68,7 +69,6 @@ class Writes:
     async def append(self, agent: str, request: requests.Append) -> replies.Appended:
         valid: dict[int, events.Event] = {}
         rejected: dict[int, str] = {}
-        as_sent: dict[int, bytes] = {}
         for index, raw in enumerate(map(bytes, request.events)):
             try:
                 kind = decode(raw, _Kind).kind
@@ -77,15 +77,9 @@ class Writes:
                 event = parse(kind, raw)
                 self._check_embedding(event)
                 valid[index] = event
-                if event.event_id and getattr(event, "embedding", None):
-                    as_sent[id(event)] = (
-                        raw  # writing its floats again would take as long as the rest
-                    )
             except InvalidInput as error:
                 rejected[index] = str(error)
-        outcomes = dict(
-            zip(valid, await self.write(agent, [*valid.values()], as_sent), strict=True)
-        )
+        outcomes = dict(zip(valid, await self.write(agent, [*valid.values()]), strict=True))
         rejected |= {index: outcome.reason for index, outcome in outcomes.items() if outcome.reason}
         duplicates = sum(outcome.duplicate for outcome in outcomes.values())
         return replies.Appended(
@@ -146,24 +140,19 @@ class Writes:
                 closing = decode(message.data, _Closing)
         return replies.Ended(closing.batch_size, seq)
 
-    async def write(
-        self, agent: str, batch: Sequence[events.Event], as_sent: dict[int, bytes] | None = None
-    ) -> list[Outcome]:
+    async def write(self, agent: str, batch: Sequence[events.Event]) -> list[Outcome]:
         """What became of each event. Known duplicates and misfits never reach the log."""
         for event in batch:
             event.event_id = event.event_id or str(uuid.uuid4())
             event.agent_id = None
+            compact_embedding(event)
         outcomes: list[Outcome] = []
         for start in range(0, len(batch), _SLICE):
             with _in_doubt_on_failure() if start else nullcontext():
-                outcomes += await self._write_slice(
-                    agent, batch[start : start + _SLICE], as_sent or {}
-                )
+                outcomes += await self._write_slice(agent, batch[start : start + _SLICE])
         return outcomes
 
-    async def _write_slice(
-        self, agent: str, batch: Sequence[events.Event], as_sent: dict[int, bytes]
-    ) -> list[Outcome]:
+    async def _write_slice(self, agent: str, batch: Sequence[events.Event]) -> list[Outcome]:
         live = self._live
         hrm = await live.fresh(agent)
         known: dict[int, Outcome] = {}
@@ -179,10 +168,7 @@ class Writes:
         new = [(index, event) for index, event in enumerate(batch) if index not in known]
         sequences = await self._store(
             [
-                (
-                    subjects.memory_event(agent, events.kind_of(event)),
-                    as_sent.get(id(event)) or msgspec.json.encode(event),
-                )
+                (subjects.memory_event(agent, events.kind_of(event)), msgspec.json.encode(event))
                 for _, event in new
             ]
         )

@@ -55,14 +55,19 @@ class Hrm(Table):
         rows.add(entries)
         self.passages.add_rows(len(entries))
         self.announced.extend_bytes(bytes(len(entries)))
+        given: dict[int, list[Vector]] = {}
         for row, entry in enumerate(entries, start):
             if entry.record.derived_from and rows.flags.values[row] & SYNTHETIC:
                 self.lineage.add(row, entry.record.derived_from, rows)
-            twin = rows.twin.values[row]
-            if entry.vectors and (twin == NO_ROW or self.passages.vectors(twin) != entry.vectors):
-                self.passages.attach({row: entry.vectors})
-            elif twin != NO_ROW and not entry.flags & TOMBSTONE:
-                self.share_vectors(row)
+            if (twin := rows.twin.values[row]) != NO_ROW and not entry.flags & TOMBSTONE:
+                self.passages.attach(given)  # the twin may be among them
+                given = {}
+                if not entry.vectors or entry.vectors == self.passages.vectors(twin):
+                    self.share_vectors(row)
+                    continue
+            if entry.vectors:
+                given[row] = entry.vectors
+        self.passages.attach(given)
 
     def share_vectors(self, row: int) -> bool:
         """Whether the row has vectors, after taking its twin's if it had none."""

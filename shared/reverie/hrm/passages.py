@@ -39,6 +39,8 @@ class Passages(Table):
 
     def attach(self, given: Mapping[int, Sequence[Vector]]) -> None:
         """Gives each row its vectors."""
+        if not given:
+            return
         vectors, start = [*chain.from_iterable(given.values())], len(self.scale.values)
         self.codes.extend_bytes(b"".join([vector.int8 for vector in vectors]))
         self.scale.append_all([vector.scale for vector in vectors])

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct, inspect
 
 from reverie.decoding import convert
+from reverie.embedding.vectors import compact_embedding
 from reverie.errors import InvalidInput
 from reverie.events import KINDS, Event
 from reverie.hrm.columns import KeyIndex
@@ -67,9 +68,8 @@ class Reader:
             self._ignore(name)
         event = convert(values, KINDS[kind])
         event.check()
+        compact_embedding(event)
         fields = {"kind": kind} | msgspec.to_builtins(event)
-        if "embedding" in fields:  # most of a row's cost, so it is written once for both uses
-            fields["embedding"] = msgspec.Raw(msgspec.json.encode(fields["embedding"]))
         if event.event_id is None:
             fields["event_id"] = self._next_id(_fingerprint(fields))
         return ReadyEvent(line, msgspec.json.encode(fields))
@@ -120,6 +120,8 @@ def _spelling(name: str, shape: inspect.Type, order: DateOrder | None) -> _Spell
     match shape:
         case _ if name in _TIMES:
             return partial(time_text, order=order)
+        case _ if name == "embedding":
+            return spellings.embedding
         case inspect.StrType() if name != "content":
             return spellings.identifier
         case inspect.BoolType():

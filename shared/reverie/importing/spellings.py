@@ -66,6 +66,11 @@ def json_value(value: object, field: str) -> object:
         raise InvalidInput(f"{field}: {error}") from None
 
 
+def embedding(value: object, field: str) -> object:
+    """Text is a JSON list, or else base64."""
+    return json_value(value, field) if isinstance(value, str) and "," in value else value
+
+
 def untyped_cell(text: str, *, decimal_comma: bool) -> object:
     """A number, a boolean or JSON where nothing is lost by that: `007` and `1.10` stay text."""
     if text.lower() in ("true", "false"):
