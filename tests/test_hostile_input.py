@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 import reverie
 from histories import as_log, folded, random_events
 from reverie import events, terms
-from reverie.abstraction import read
 from reverie.api import requests
 from reverie.embedding import chunks
 from reverie.hrm.fold import fold
@@ -94,7 +93,7 @@ def test_no_text_takes_quadratic_time(piece):
             list(terms.sentences(text)),
             chunks.split(text, 384),
         )
-        read(text, None, {}), claims_in(text, None), named_periods(text, 0)
+        Reading(text, None, {}).features, claims_in(text, None), named_periods(text, 0)
         fold(folded([]), "remember", Message(1, 0, "", text.encode()))
         return time.process_time() - started
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from reverie.abstraction import read
+from reverie.abstraction.reading import Reading
 from reverie_services.imagination.service import Daydreams
 from reverie_services.recall import inner_life
 from servers import cli, eventually, services
@@ -35,7 +35,7 @@ async def category(memory, entity):
     ],
 )
 def test_reading_an_episode(text, entity, statements):
-    reading = read(text, None, {})
+    reading = Reading(text, None, {})
     assert (reading.entity, reading.statements) == (entity, statements)
 
 

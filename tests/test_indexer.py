@@ -1,5 +1,6 @@
 import os
 import signal
+from itertools import chain
 
 import pytest
 
@@ -43,10 +44,7 @@ async def test_a_second_process_builds_the_same_index_or_leaves_it_to_us(dies):
     inline.settle()
     helped.settle()
     for term in [*terms_of("tea n998"), tag_term("t3")]:
-        assert (
-            helped.postings.rows_with(term).tolist()
-            == inline.postings.rows_with(term).tolist()
-            != []
-        )
+        ours, theirs = (sorted(chain(*hrm.postings.runs_with(term))) for hrm in (helped, inline))
+        assert ours == theirs != []
     for name in ("length", "traits", "wording", "wording_end"):
         assert getattr(helped.postings, name).values == getattr(inline.postings, name).values

@@ -5,7 +5,7 @@ import time
 from itertools import combinations
 
 from reverie import events, settings, times
-from reverie.abstraction import UNKNOWN
+from reverie.abstraction.categories import UNKNOWN
 from reverie.api.client import Client
 from reverie.api.server import Server
 from reverie.api.simulation import Episode, Imagine, Recent, Scenario

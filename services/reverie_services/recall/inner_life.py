@@ -6,7 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from reverie import events, times
-from reverie.abstraction import UNKNOWN, Abstraction, index_of
+from reverie.abstraction.categories import UNKNOWN, Abstraction
+from reverie.abstraction.index import index_of
 from reverie.api import paging, requests, simulation
 from reverie.embedding.space import Vector
 from reverie.embedding.vectors import quantise
@@ -20,7 +21,7 @@ from reverie_services.recall.reads import Reads
 from reverie_services.recall.writes import Writes
 
 _EPISODE_CHARACTERS = 2000
-_INDEXED_ROWS_A_TURN = 500
+_INDEXED_ROWS_A_TURN = 1000
 
 
 class InnerLife:
@@ -84,7 +85,7 @@ class InnerLife:
     async def _indexed_view(self, agent: str, request: requests.View) -> View:
         """A large store takes seconds to index, so other requests get turns meanwhile."""
         hrm = await self._live.fresh(agent, request.after_seq)
-        while not index_of(hrm).catch_up(hrm.rows, _INDEXED_ROWS_A_TURN):
+        while not index_of(hrm).catch_up(_INDEXED_ROWS_A_TURN):
             await asyncio.sleep(0)
         return await self._reads.view(agent, request)
 

@@ -24,7 +24,8 @@ def narrowed(mask: Array, hrm: Hrm, filters: Filters) -> Array:
     for tag in filters.tags or ():
         hrm.settle()
         tagged = np.zeros(len(rows), bool)
-        tagged[hrm.postings.rows_with(tag_term(tag))] = True
+        for run in hrm.postings.runs_with(tag_term(tag)):
+            tagged[run] = True
         mask = mask & tagged[:size]
     if filters.where:
         check_nested(filters.where, "where")

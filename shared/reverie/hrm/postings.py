@@ -5,6 +5,8 @@ segment, and neighbours of similar size merge, so a write never rewrites the who
 """
 
 from array import array
+from bisect import bisect_left
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -106,14 +108,13 @@ class Postings(Table):
         self.speaker.extend(np.array([(own or [0])[0] for own in terms])[groups])
         self.surname.extend(np.array([(own or [0])[-1] for own in terms])[groups])
 
-    def rows_with(self, term: int) -> Array:
-        """The rows that hold the term, in order."""
-        terms, found = self.term.view(), [np.empty(0, np.int32)]
-        for start, end in pairwise([0, *self.segment_end.values]):
-            index = start + int(np.searchsorted(terms[start:end], term))
+    def runs_with(self, term: int) -> Iterator[Array]:
+        """The rows that hold the term, in sorted runs. The newest run comes first."""
+        terms = self.term.values
+        for end, start in pairwise([*reversed(self.segment_end.values), 0]):
+            index = bisect_left(terms, term, start, end)
             if index < end and terms[index] == term:
-                found.append(self.row.view()[self._start(index) : self._start(index + 1)])
-        return np.concatenate(found)
+                yield self.row.view()[self._start(index) : self._start(index + 1)]
 
     def _start(self, term_index: int) -> int:
         return int(self.term_end.values[term_index - 1]) if term_index else 0
