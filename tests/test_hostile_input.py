@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 import reverie
 from histories import as_log, folded, random_events
 from reverie import events, terms
+from reverie.abstraction.reading import Reading
 from reverie.api import requests
 from reverie.embedding import chunks
 from reverie.hrm.fold import fold

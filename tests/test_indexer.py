@@ -27,11 +27,12 @@ async def test_a_second_process_builds_the_same_index_or_leaves_it_to_us(dies):
     fold(inline, "remember", *LOG)
 
     async def caught_up():
-        return helped.postings.behind(helped.rows) < 1000
+        return helped.postings.behind(helped.rows) == 0
 
     async with Indexer() as indexer:
         fold(helped, "remember", *LOG[:9000])
         indexer.offer(helped)
+        indexer.flush()
         await eventually(caught_up)
         (pid,) = indexers()
         if dies:

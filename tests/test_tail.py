@@ -38,7 +38,7 @@ async def test_a_lost_consumer_costs_no_message_and_repeats_none(bus):
 @pytest.mark.parametrize("seed", range(20))
 async def test_a_sink_gets_whole_messages_however_the_bytes_are_cut(seed):
     rng, client, got = random.Random(seed), Connection(), []
-    client._sinks[1] = lambda *message: got.append(message)
+    client._sinks[1] = got.extend
     lookalike, header = b"\r\nMSG a 1 1\r\nx\r\n", b"NATS/1.0 408\r\n\r\n"
     sent, wire = [], b""
     for _ in range(50):
@@ -54,3 +54,14 @@ async def test_a_sink_gets_whole_messages_however_the_bytes_are_cut(seed):
         await client._ps.parse(wire[:size])
         wire = wire[size:]
     assert got == sent
+
+
+async def test_a_form_feed_in_a_subject_stops_nothing(bus):
+    odd = "KANNAKA.events.ada.memory.a\fb\vc"
+    for headers in (None, {"a": "b"}):
+        await bus.nats.request(odd, b"x", headers=headers)
+    await bus.store([(SUBJECT, b"y")])
+    seen = []
+    async with asyncio.timeout(5):
+        await tail.read(bus, streams.MEMORY, seen.extend)
+    assert [message.data for message in seen] == [b"x", b"x", b"y"]

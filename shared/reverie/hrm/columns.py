@@ -107,8 +107,7 @@ class Blobs(Table):
 class KeyIndex(Table):
     """A map from 16-byte hashes to integers, at 24 bytes an entry where a dict takes 130."""
 
-    # New keys wait in a dict. Merging them rewrites the columns, so a long run of puts seldom does.
-    _MAX_RECENT, _FEW = 131_072, 16_384
+    _MAX_RECENT = 32_768  # keys that wait in a dict, since a merge rewrites the columns
 
     def __init__(self) -> None:
         self.high = Column("Q")  # sorted; of equal keys, the newest is first
@@ -138,10 +137,6 @@ class KeyIndex(Table):
         if len(self._recent) >= self._MAX_RECENT:
             self._merge_recent()
 
-    def settle(self) -> None:
-        if len(self._recent) >= self._FEW:
-            self._merge_recent()
-
     def columns(self) -> Iterator[tuple[str, Column]]:
         self._merge_recent()
         return super().columns()
@@ -159,6 +154,6 @@ class KeyIndex(Table):
         for column, new in ((self.high, keys[:, 0]), (self.low, keys[:, 1]), (self.value, values)):
             column.replace_from(0, np.insert(column.view(), places, new[order]))
         self._recent = {}
-        if len(self.high) >= self._FEW:
+        if len(self.high) >= self._MAX_RECENT:
             starts = np.searchsorted(self.high.view(), np.arange(1 << 16, dtype=np.uint64) << 48)
             self._buckets = array("i", np.append(starts, len(self.high)).astype("i").tobytes())

@@ -90,11 +90,6 @@ class Hrm(Table):
         """Brings the indexes, which are built in batches, up to date."""
         self.postings.settle(self.rows)
         self.passages.settle()
-        self.settle_keys()
-
-    def settle_keys(self) -> None:
-        for index in (self.applied, self.rows.by_memory, self.rows.by_text):
-            index.settle()
 
     def holds_erased(self) -> bool:
         """Whether erased text, which no read can see, is still in the columns."""

@@ -14,7 +14,7 @@ import nats.errors
 from nats.aio.msg import Msg
 
 from reverie.errors import TimedOut, TooLarge, Unavailable
-from reverie.log.connection import Connection
+from reverie.log.connection import Connection, Frame
 from reverie.log.credentials import Credentials
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
@@ -103,7 +103,7 @@ class Bus:
         if not self._ack_inbox:
             with self._translated("JetStream"):
                 self._ack_inbox = self.nats.new_inbox()
-                await self.nats.subscribe_raw(f"{self._ack_inbox}.*.*", self._on_ack)
+                await self.nats.subscribe_raw(f"{self._ack_inbox}.*.*", self._on_acks)
         sequences: list[int] = []
         for start in range(0, len(messages), _WINDOW):
             sequences += await self._store_window(messages[start : start + _WINDOW])
@@ -122,12 +122,13 @@ class Bus:
             del self._windows[window_id]
         return [_acknowledged(window.replies[index]) for index in range(len(messages))]
 
-    def _on_ack(self, subject: bytes, reply: bytes, data: bytes, headers: bytes | None) -> None:
-        _, window_id, index = subject.rsplit(b".", 2)
-        if window := self._windows.get(int(window_id)):
-            window.replies[int(index)] = data
-            if len(window.replies) == window.size:
-                window.complete.set()
+    def _on_acks(self, frames: list[Frame]) -> None:
+        for subject, _, data, _ in frames:
+            _, window_id, index = subject.rsplit(b".", 2)
+            if window := self._windows.get(int(window_id)):
+                window.replies[int(index)] = data
+                if len(window.replies) == window.size:
+                    window.complete.set()
 
     @contextmanager
     def _translated(self, responder: str) -> Iterator[None]:

@@ -8,8 +8,13 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 from nats.protocol.parser import AWAITING_MSG_PAYLOAD, Parser
 
-# Takes the subject, reply subject, data and headers, as they came off the wire.
-Sink = Callable[[bytes, bytes, bytes, bytes | None], None]
+# A subject, reply subject, data and headers, as they came off the wire.
+Frame = tuple[bytes, bytes, bytes, bytes | None]
+# Takes frames in order. One that has headers comes alone.
+Sink = Callable[[list[Frame]], None]
+
+# The server lets these two into a subject, and nats-py would take them for the subject's end.
+_NO_ODD_SPACES = bytes.maketrans(b"\f\v", b"??")
 
 
 class _Parser(Parser):
@@ -27,22 +32,29 @@ class _Parser(Parser):
         while at < len(data):
             if self.state == AWAITING_MSG_PAYLOAD:
                 end = at + self.needed + 2 - len(self.buf)
+                await super().parse(data[at:end])
             else:
                 at = at if self.buf else self._deliver(data, at)
                 end = data.find(b"\n", at) + 1 or len(data)
-            await super().parse(data[at:end])
+                await super().parse(data[at:end].translate(_NO_ODD_SPACES))
             at = end
 
     def _deliver(self, data: bytes, at: int) -> int:
-        """Where the first thing starts that is not a whole message for a sink."""
-        sinks, last = self._sinks, len(data) - 2
-        while (start := data.find(b"\n", at) + 1) and data[at : at + 4] == b"MSG ":
-            _, subject, sid, *reply, size = data[at:start].split()
-            end = start + int(size)
-            if end > last or not (sink := sinks.get(int(sid))):
+        """Where the run of whole messages for one sink ends."""
+        frames, first, last = list[Frame](), None, len(data) - 2
+        while data[at : at + 4] == b"MSG " and (start := data.find(b"\n", at) + 1):
+            fields = data[at:start].translate(_NO_ODD_SPACES).split()
+            end = start + int(fields[-1])  # after MSG, subject, sid and perhaps a reply
+            if fields[2] != first:
+                if first or int(fields[2]) not in self._sinks:
+                    break
+                first = fields[2]
+            if end > last:
                 break
-            sink(subject, reply[0] if reply else b"", data[start:end], None)
+            frames.append((fields[1], fields[3] if len(fields) > 4 else b"", data[start:end], None))
             at = end + 2
+        if first and frames:
+            self._sinks[int(first)](frames)
         return at
 
 
@@ -68,7 +80,7 @@ class Connection(Client):
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes
     ) -> None:
         if sink := self._sinks.get(sid):
-            sink(subject, reply, data, headers)
+            sink([(subject, reply, data, headers)])
         else:
             await super()._process_msg(sid, subject, reply, data, headers)
 

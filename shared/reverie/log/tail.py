@@ -17,6 +17,7 @@ import nats.errors
 
 from reverie.errors import Unavailable
 from reverie.log.bus import QUICK_TIMEOUT, Bus
+from reverie.log.connection import Frame
 from reverie.log.message import START, Checkpoint, Message
 from reverie.log.streams import get_message, stream_state
 
@@ -163,22 +164,25 @@ class Tail:
         self._advanced.set()
         self._advanced = asyncio.Event()
 
-    def _receive(self, subject: bytes, reply: bytes, data: bytes, headers: bytes | None) -> None:
-        if not reply:  # a status
-            self._owed = 0
-            self._suspect = self._suspect or not _PULL_USED_UP.search(headers or b"")
-        elif not self._suspect:
-            tokens = reply.split(b".")
-            seq, number, stored_ns = tokens[5:8] if len(tokens) == 9 else tokens[7:10]
-            self._delivered, self._owed = self._delivered + 1, self._owed - 1
-            if int(number) != self._delivered:
-                self._suspect = True
-            else:
-                text = subject.decode("utf-8", "replace")
-                self._arrivals.append(Message(int(seq), int(stored_ns), text, data))
-                if len(self._arrivals) > 1:  # the first has woken the reader
-                    return
+    def _receive(self, frames: list[Frame]) -> None:
         self._arrived.set()
+        if not frames[0][1]:  # a status, which has headers and so comes alone
+            self._owed = 0
+            self._suspect = self._suspect or not _PULL_USED_UP.search(frames[0][3] or b"")
+        elif not self._suspect:
+            self._delivered, self._owed = self._delivered + len(frames), self._owed - len(frames)
+            last = frames[-1][1].split(b".")
+            at = 5 if len(last) == 9 else 7  # of the sequence; then the delivery's number and time
+            # The numbers only rise, so if the last is right, all are.
+            self._suspect = int(last[at + 1]) != self._delivered
+            if not self._suspect:
+                self._arrivals += [
+                    Message(
+                        int(ack[at]), int(ack[at + 2]), subject.decode("utf-8", "replace"), data
+                    )
+                    for subject, reply, data, _ in frames
+                    for ack in [reply.split(b".")]
+                ]
 
 
 async def read(

@@ -17,7 +17,7 @@ from reverie.hrm.medium import Hrm
 from reverie.hrm.postings import Batch, Postings
 from reverie.log.bus import stop
 
-_WORTH_STARTING, _WORTH_SENDING = 8192, 512  # rows of one agent
+_WORTH_SENDING = 8192  # rows of one agent
 
 
 class Indexer:
@@ -27,9 +27,9 @@ class Indexer:
     """
 
     def __init__(self) -> None:
-        self._offered: dict[str, Hrm] = {}
+        self._taken: dict[str, Hrm] = {}
         self._news = asyncio.Event()
-        self._least = _WORTH_STARTING
+        self._least = _WORTH_SENDING
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._run())
@@ -39,13 +39,21 @@ class Indexer:
         await stop(self._task)
 
     def offer(self, hrm: Hrm) -> None:
-        if hrm.postings.behind(hrm.rows) >= self._least:
-            self._offered[hrm.agent] = hrm
+        if self._is_due(hrm):
+            self._taken[hrm.agent] = hrm
             self._news.set()
+
+    def flush(self) -> None:
+        """No more rows are coming, so each HRM that was taken on is indexed to its end."""
+        self._least = 1
+        for hrm in self._taken.values():
+            self.offer(hrm)
+
+    def _is_due(self, hrm: Hrm) -> bool:
+        return hrm.postings.behind(hrm.rows) >= self._least
 
     async def _run(self) -> None:
         await self._news.wait()
-        self._least = _WORTH_SENDING
         ours, theirs = Pipe()
         with theirs:
             process = await asyncio.create_subprocess_exec(
@@ -54,12 +62,10 @@ class Indexer:
         try:
             while await self._news.wait():
                 self._news.clear()
-                while self._offered:
-                    _, hrm = self._offered.popitem()
-                    part = await asyncio.to_thread(_ask, ours, hrm.postings.next_batch(hrm.rows))
-                    hrm.postings.extend(part, hrm.rows)
-                    self._offered.pop(hrm.agent, None)
-                    self.offer(hrm)
+                for hrm in list(self._taken.values()):
+                    while self._is_due(hrm):
+                        batch = hrm.postings.next_batch(hrm.rows)
+                        hrm.postings.extend(await asyncio.to_thread(_ask, ours, batch), hrm.rows)
         finally:
             with suppress(ProcessLookupError):
                 process.kill()

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 import structlog
 
-from reverie import t3
+from reverie import heap, t3
 from reverie.embedding.space import DEFAULT_SPACE, Space
 from reverie.errors import Damaged
 from reverie.hrm.fold import FOLD_VERSION, fold
@@ -17,12 +17,12 @@ from reverie.log import integrity, state, streams, subjects
 from reverie.log.bus import Bus
 from reverie.log.catching_up import catch_up
 from reverie.log.message import START, Message
-from reverie.log.tail import Apply
 from reverie.replay import hrm_file, snapshots
 from reverie.replay.indexer import Indexer
 
 SPACE_KEY = "space"
 _SNAPSHOTS_AT_ONCE = 8
+_RELEASE_EVERY = 100_000  # messages
 _MOST_UNINDEXED = 1024  # rows, which the next read has to index first
 
 log = structlog.get_logger()
@@ -120,21 +120,27 @@ class Projection:
         return later
 
     async def _catch_up(self, from_log: dict[str, int], from_t3: dict[str, int]) -> None:
+        unreleased = 0
+
         def apply_log(messages: list[Message]) -> None:
             for hrm in self._fold(messages):
                 indexer.offer(hrm)
 
-        async def read(
-            stage: str, stream: str, starts: dict[str, int], head: int, apply: Apply
-        ) -> None:
-            self._observer.stage(stage, head - min(starts.values(), default=0), "seq")
-            await catch_up(self.bus, stream, starts, head, apply, self._observer.advance)
+        def advance(amount: int) -> None:
+            nonlocal unreleased
+            self._observer.advance(amount)
+            if (unreleased := unreleased + amount) > _RELEASE_EVERY:
+                unreleased = 0
+                heap.release_freed()
 
         async with Indexer() as indexer:
-            await read("events", streams.MEMORY, from_log, self.log.seq, apply_log)
-            for hrm in self.hrms.values():
-                hrm.settle_keys()  # which makes room for the vectors
-            await read("vectors", streams.T3, from_t3, self.t3.seq, self.apply_t3)
+            for stream, positions, head, apply, stage in (
+                (streams.MEMORY, from_log, self.log, apply_log, "events"),
+                (streams.T3, from_t3, self.t3, self.apply_t3, "vectors"),
+            ):
+                self._observer.stage(stage, head.seq - min(positions.values(), default=0), "seq")
+                await catch_up(self.bus, stream, positions, head.seq, apply, advance)
+                indexer.flush()
         for hrm in self.hrms.values():
             hrm.settle()
             await asyncio.sleep(0)
