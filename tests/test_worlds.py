@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -217,8 +218,11 @@ async def test_one_instance_is_active_and_another_takes_over(
     await observe(memory, TEA)
     first = services(url, "worlds")
     await first.__aenter__()
-    before = await rules(memory)
-    monkeypatch.setenv("REVERIE_DATA_DIR", str(tmp_path / "second"))
+    before, shared = await rules(memory), database()
+    async with services(url, "worlds"):
+        await asyncio.sleep(1.2)
+        assert shared.exists()
+    monkeypatch.setenv("REVERIE_DATA_DIR", str(shutil.copytree(shared.parent, tmp_path / "second")))
     async with services(url, "worlds"):
         await asyncio.sleep(1.2)
         assert not database().exists()

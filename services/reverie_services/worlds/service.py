@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -151,7 +151,7 @@ async def run(bus: Bus) -> None:
     async def work() -> None:
         afresh = False
         while True:
-            with closing(store.open_store(path, afresh=afresh)) as database:
+            with store.opened(path, afresh=afresh) as database:
                 pool = Pool(database, model.model, lambda text: load_model(model).embed([text])[0])
                 active.append(Worlds(bus, pool))
                 try:
@@ -167,4 +167,4 @@ async def run(bus: Bus) -> None:
 
     async with Server(bus, "worlds") as server:
         await server.report(status)
-        await under_lease(bus, "worlds", work)
+        await under_lease(bus, "worlds", work, partial(store.discard_unused, path))

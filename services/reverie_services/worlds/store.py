@@ -1,6 +1,9 @@
 """Worlds' SQLite file. It is a projection: if it is lost or unreadable, it is made again."""
 
+import fcntl
 import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -51,8 +54,33 @@ CREATE INDEX by_decided_rule ON decisions (rule_id);
 """
 
 
-def open_store(path: Path, *, afresh: bool = False) -> sqlite3.Connection:
+@contextmanager
+def opened(path: Path, *, afresh: bool = False) -> Iterator[sqlite3.Connection]:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _locked(path, fcntl.LOCK_SH), closing(_open(path, afresh)) as database:
+        yield database
+
+
+def discard_unused(path: Path) -> None:
+    """No erasure reaches a standby's file. But replicas may share a folder, and so the file."""
+    if path.exists():
+        with suppress(BlockingIOError), _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            _remove(path)
+
+
+@contextmanager
+def _locked(path: Path, mode: int) -> Iterator[None]:
+    with path.with_suffix(".lock").open("ab") as lock:
+        fcntl.flock(lock, mode)
+        yield
+
+
+def _remove(path: Path) -> None:
+    for suffix in ("-wal", "-shm", ""):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+
+def _open(path: Path, afresh: bool) -> sqlite3.Connection:
     if not afresh:
         database = sqlite3.connect(path)
         try:
@@ -61,8 +89,7 @@ def open_store(path: Path, *, afresh: bool = False) -> sqlite3.Connection:
         except sqlite3.DatabaseError:
             pass
         database.close()
-    for suffix in ("", "-wal", "-shm"):
-        path.with_name(path.name + suffix).unlink(missing_ok=True)
+    _remove(path)
     path.touch(mode=0o600)
     database = _configured(sqlite3.connect(path))
     database.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {VERSION}; COMMIT;")

@@ -24,8 +24,16 @@ TTL_SECONDS = 10.0
 _TURN_SECONDS = 1.0
 
 
-async def under_lease(bus: Bus, name: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    """Runs the work whenever this process holds the lease, and cancels it when that is lost."""
+async def under_lease(
+    bus: Bus,
+    name: str,
+    work: Callable[[], Coroutine[Any, Any, None]],
+    standing_by: Callable[[], None] = lambda: None,
+) -> None:
+    """Runs the work whenever this process holds the lease, and cancels it when that is lost.
+
+    `standing_by` is called each time that another process is found to hold it.
+    """
 
     async def answer(ping: Msg) -> None:
         await ping.respond(b"")
@@ -36,6 +44,8 @@ async def under_lease(bus: Bus, name: str, work: Callable[[], Coroutine[Any, Any
             with cancellable():
                 bucket = await _bucket(bus)
                 revision = await _acquire(bus, bucket, name, inbox.subject)
+            if revision is None:
+                standing_by()
         except (nats.errors.Error, Unavailable):
             revision = None
         if revision is not None:
