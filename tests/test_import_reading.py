@@ -259,3 +259,8 @@ def test_a_damaged_file_gives_only_events_and_reasons(text, edits):
         data[start : start + length] = replacement
     events, errors = read(bytes(data))
     assert all(event["event_id"] for event in events) and all(errors.values())
+
+
+def test_a_row_of_totals_is_no_memory():
+    events, errors = read("content,ts,importance\nTotal,2026-01-15,0.4\nTotal,,0.4\n")
+    assert len(events) == 1 and "row of totals" in errors[3]

@@ -24,6 +24,8 @@ from reverie.importing.rows import (
 _SEPARATORS = ",;\t|"
 _MAX_HEADER_CHARACTERS = 1 << 16
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average):?", re.IGNORECASE)
+_FIGURE = re.compile(r"-?[\d.,]+%?")
 _METADATA_COLUMN = re.compile(r"metadata\.(.+)", re.IGNORECASE)
 
 
@@ -137,6 +139,9 @@ class _Columns:
         # Some programs leave out empty cells at the end, but a lone cell is a footer or a fragment.
         if len(cells) == 1 and len(self._names) > 2:
             raise InvalidInput(f"the row has 1 cell, and the header names {len(self._names)}")
+        label, *figures = filter(None, cells)
+        if figures and _TOTAL.fullmatch(label) and all(map(_FIGURE.fullmatch, figures)):
+            raise InvalidInput("this looks like a row of totals. If it is a memory, reword it")
         fields: dict[str, Any] = {}
         metadata: dict[str, str] = {}
         for name, cell in zip(self._names, cells, strict=False):
