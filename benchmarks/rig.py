@@ -135,6 +135,15 @@ async def interleaved(calls: dict[str, Callable[..., Awaitable]], inputs: list) 
     return {name: p50(own[5:]) for name, own in spent.items()}
 
 
+async def in_blocks(calls: dict[str, Callable[..., Awaitable]], inputs: list) -> dict[str, float]:
+    """As `interleaved`, in turns of 60 calls, so that each system has warm caches."""
+    spent = {name: [] for name in calls}
+    for start in range(0, len(inputs), 60):
+        for name, call in calls.items():
+            spent[name] += await latencies(call, inputs[start : start + 60])
+    return {name: p50(own) for name, own in spent.items()}
+
+
 async def latencies(call: Callable[..., Awaitable], inputs: Iterable, warm_up: int = 5) -> list:
     """Milliseconds for each input in turn, after the first few."""
     return [1000 * await seconds(call(one)) for one in inputs][warm_up:]

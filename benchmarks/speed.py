@@ -6,6 +6,7 @@ import os
 import random
 import sys
 import tempfile
+from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -27,6 +28,7 @@ from reverie.ranking.search import Search
 from reverie.replay.projection import Projection
 
 SIZE = 100_000
+HYBRID = "LanceDB hybrid"
 QUERIES = corpus.queries(305)
 report = rig.Report("speed")
 
@@ -35,8 +37,11 @@ def some_moment(query: str) -> int:
     return corpus.START + int(corpus.SPAN * random.Random(query).uniform(0.3, 1))
 
 
-def peer_p50(recall, queries=QUERIES) -> float:
-    return rig.p50([1000 * peers.timed(lambda q=query: recall(q)) for query in queries][5:])
+def in_process(recall: Callable[[str], object]) -> Callable[[str], Awaitable]:
+    async def call(query: str) -> None:
+        recall(query)
+
+    return call
 
 
 def write_rows(path: Path, rows: peers.Rows, *, vectors: bool) -> Path:
@@ -65,14 +70,14 @@ async def against_peers(folder: Path) -> None:
     path = write_rows(folder / "vectors.jsonl", rows, vectors=True)
     ours = await import_rate(path, SIZE)
     report.add("import with vectors, Reverie, /s", ours, at_least=2 * max(rates))
-    hybrid = report.add("recall p50, LanceDB hybrid, ms", peer_p50(lance.recall))
-    report.add("recall p50, Chroma vectors only, ms", peer_p50(chroma.recall))
-    filtered = peer_p50(lambda query: chroma.recall(query, some_moment(query)), QUERIES[:35])
-    report.add("recall p50 in the past, Chroma, ms", filtered)
-    await recall_at_100k(folder, hybrid / 2)
+    past = in_process(lambda query: chroma.recall(query, some_moment(query)))
+    report.add(
+        "recall p50 in the past, Chroma, ms", rig.p50(await rig.latencies(past, QUERIES[:35]))
+    )
+    await recall_at_100k(folder, {HYBRID: lance.recall, "Chroma vectors only": chroma.recall})
 
 
-async def recall_at_100k(_: Path, target: float | None = None) -> None:
+async def recall_at_100k(_: Path, beside: dict[str, Callable] | None = None) -> None:
     views = {
         "as_of": lambda query: {"as_of": some_moment(query)},
         "source": lambda query: {"source": "ada"},
@@ -83,11 +88,18 @@ async def recall_at_100k(_: Path, target: float | None = None) -> None:
         rig.running(bus, "recall"),
         reverie.connect(bus.url, agent="a0") as memory,
     ):
-        plain = rig.p50(await rig.latencies(memory.recall, QUERIES))
-        report.add("recall p50, Reverie, ms", plain, at_most=target)
+        calls = {name: in_process(recall) for name, recall in (beside or {}).items()}
+        calls["Reverie"] = memory.recall
         for name, view in views.items():
-            ms = await rig.latencies(lambda q, view=view: memory.recall(q, **view(q)), QUERIES)
-            report.add(f"recall p50 with {name}, Reverie, ms", rig.p50(ms), at_most=1.2 * plain)
+            calls[name] = lambda query, view=view: memory.recall(query, **view(query))
+        p50s = await rig.in_blocks(calls, QUERIES * 2)
+    for name in beside or ():
+        report.add(f"recall p50, {name}, ms", p50s[name])
+    report.add("recall p50, Reverie, ms", p50s["Reverie"], at_most=beside and p50s[HYBRID] / 2)
+    for name in views:
+        report.add(
+            f"recall p50 with {name}, Reverie, ms", p50s[name], at_most=1.2 * p50s["Reverie"]
+        )
 
 
 async def recall_at_a_million(folder: Path) -> None:
