@@ -12,6 +12,7 @@ from histories import as_log, folded
 from reverie.embedding.models import load_model
 from reverie.embedding.sources import ModelSettings
 from reverie.embedding.space import DEFAULT_SPACE
+from reverie.hrm import where
 from reverie.hrm.where import matching
 
 
@@ -206,3 +207,11 @@ async def test_the_blocking_client_has_the_same_verbs(memory, url):
             return blocking.get(written.memory_id).memory.content
 
     assert await asyncio.to_thread(use) == "No event loop here"
+
+
+async def test_a_new_metadata_key_is_indexed_in_steps(memory, monkeypatch):
+    monkeypatch.setattr(where, "_ROWS_A_STEP", 3)
+    await memory.remember_many([{"content": "Tea", "metadata": {"n": n}} for n in range(10)])
+    either = {"$or": [{"n": 1}, {"n": {"$gte": 8}}, {"m": 1}]}
+    pages = await asyncio.gather(*(memory.list(where=either) for _ in range(3)))
+    assert [[one.metadata["n"] for one in page.memories] for page in pages] == [[9, 8, 1]] * 3

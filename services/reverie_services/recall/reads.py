@@ -7,8 +7,9 @@ from reverie import times
 from reverie.api import observing, replies, requests
 from reverie.embedding.vectors import QueryVector
 from reverie.errors import Unavailable
-from reverie.hrm import reads
+from reverie.hrm import reads, where
 from reverie.hrm.diff import diff
+from reverie.hrm.medium import Hrm
 from reverie.hrm.view import View
 from reverie.observing import constellation
 from reverie.observing.layout import Layout
@@ -28,7 +29,13 @@ class Reads:
         return self._live.bus.max_payload
 
     async def view(self, agent: str, request: requests.View) -> View:
-        return View(await self._live.fresh(agent, request.after_seq), request, times.now())
+        return View(await self._ready(agent, request), request, times.now())
+
+    async def _ready(self, agent: str, request: requests.View) -> Hrm:
+        hrm = await self._live.fresh(agent, request.after_seq)
+        for _ in where.preparing(hrm, request.where or {}):
+            await asyncio.sleep(0)
+        return hrm
 
     async def recall(self, agent: str, request: requests.Recall) -> replies.Recalled:
         search, vector = await self.search(agent, request, request)
@@ -40,7 +47,7 @@ class Reads:
         """A search that is ready to finish. The query is embedded while the scan begins."""
         embedding = self._live.embedder.query(request.query)
         try:
-            hrm = await self._live.fresh(agent, view.after_seq)
+            hrm = await self._ready(agent, view)
             facts_only = not (view.include_synthetic or view.allow_future)
             await self._live.let_vectors_follow(hrm, facts_only=facts_only)
             search = Search(View(hrm, view, times.now()), request)

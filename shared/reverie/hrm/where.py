@@ -5,7 +5,8 @@ writes pay nothing for metadata, and a filter costs one comparison a row.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -25,6 +26,7 @@ _ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
     "$lte": operator.le,
 }
 _CACHED_KEYS = 16
+_ROWS_A_STEP = 2000
 _ABSENT = 0
 
 
@@ -39,10 +41,12 @@ class _Field:
         self._numbers.append(np.nan)
         self._strings: tuple[Array, Array] | None = None
 
-    def catch_up(self, rows: Rows) -> None:
+    def catch_up(self, rows: Rows, at_most: int | None = None) -> bool:
+        """Whether it now covers every row."""
         start = len(self._codes)
-        codes = np.full(len(rows) - start, _ABSENT, np.int32)
-        for offset in np.flatnonzero(rows.flags.view()[start:] & HAS_METADATA).tolist():
+        flags = rows.flags.view()[start:][:at_most]
+        codes = np.full(len(flags), _ABSENT, np.int32)
+        for offset in np.flatnonzero(flags & HAS_METADATA).tolist():
             value = _identity(_lookup(rows.record(start + offset).metadata, self._key))
             if value not in self._code_of:
                 self._code_of[value] = len(self._code_of)
@@ -50,6 +54,7 @@ class _Field:
                 self._strings = None
             codes[offset] = self._code_of[value]
         self._codes.extend(codes)
+        return len(self._codes) == len(rows)
 
     def among(self, values: list[Any]) -> Array:
         codes = [self._code_of.get(_identity(value), -1) for value in values]
@@ -88,10 +93,36 @@ def matching(hrm: Hrm, condition: dict[str, Any]) -> Array:
     return _Evaluation(hrm).clause(condition)
 
 
+def preparing(hrm: Hrm, condition: dict[str, Any]) -> Iterator[None]:
+    """Builds the condition's columns a step at a time: a million rows take over a second."""
+    for key in islice(_keys(condition), _CACHED_KEYS):
+        field = _cached(hrm, key)
+        while not field.catch_up(hrm.rows, _ROWS_A_STEP):
+            yield
+
+
+def _keys(condition: dict[str, Any]) -> Iterator[str]:
+    """The condition may still be invalid."""
+    clauses = [condition]
+    for clause in clauses:
+        for key, value in clause.items():
+            if not key.startswith("$"):
+                yield key
+            elif isinstance(value, list):
+                clauses += (inner for inner in value if isinstance(inner, dict))
+
+
+def _cached(hrm: Hrm, key: str) -> _Field:
+    fields: dict[str, _Field] = hrm.caches.setdefault("where", {})
+    field = fields[key] = fields.pop(key) if key in fields else _Field(key)  # now the newest
+    if len(fields) > _CACHED_KEYS:
+        del fields[next(iter(fields))]
+    return field
+
+
 class _Evaluation:
     def __init__(self, hrm: Hrm) -> None:
-        self._rows = hrm.rows
-        self._fields: dict[str, _Field] = hrm.caches.setdefault("where", {})
+        self._hrm = hrm
         self._conditions = 0
 
     def clause(self, clause: object) -> Array:
@@ -130,11 +161,8 @@ class _Evaluation:
         return self._field(key).among(operand)
 
     def _field(self, key: str) -> _Field:
-        field = self._fields.pop(key) if key in self._fields else _Field(key)
-        self._fields[key] = field  # now the most recently used
-        if len(self._fields) > _CACHED_KEYS:
-            del self._fields[next(iter(self._fields))]
-        field.catch_up(self._rows)
+        field = _cached(self._hrm, key)
+        field.catch_up(self._hrm.rows)
         return field
 
 
