@@ -6,7 +6,18 @@ from operator import itemgetter
 import msgspec
 import pytest
 
-from histories import EPOCH, SPACE, STEP, WORDS, PlainFold, as_log, folded, random_events, toy_query
+from histories import (
+    EPOCH,
+    SPACE,
+    STEP,
+    WORDS,
+    PlainFold,
+    as_log,
+    folded,
+    random_events,
+    toy_query,
+    toy_vector,
+)
 from reverie.api import requests
 from reverie.hrm import reads
 from reverie.hrm.export import accepted_events
@@ -155,3 +166,15 @@ def test_the_fold_survives_any_damage_to_an_event():
     hrm = folded(intact)
     assert len(hrm.rows) + len(hrm.strays) + len(hrm.progress.erasures) >= len(intact)
     assert listed(hrm, allow_future=True)
+
+
+def test_a_write_while_the_query_is_embedded_changes_no_score():
+    rng, hrm, request = random.Random(1), folded([]), requests.Recall("ab-3 tea")
+    texts = [" ".join(rng.choices(WORDS, k=3)) + f" ab-{n}" for n in range(20)]
+    for kind, message in as_log(("remember", {"content": t, "conversation": "c"}) for t in texts):
+        before, overtaken = ranked(hrm, request.query), Search(View(hrm, request, NOW), request)
+        fold(hrm, kind, message)
+        hrm.passages.attach({message.seq - 1: [toy_vector(texts[message.seq - 1])]})
+        hrm.settle()
+        hits = overtaken.finish(toy_query(request.query), ROOM)
+        assert [(hit.memory_id, hit.score) for hit in hits] == before

@@ -130,3 +130,20 @@ async def test_the_novelty_evaluation_writes_its_verdict(mind, url, tmp_path):
         results["novelty"] == pytest.approx([1, 1 / 2, 1 / 3]) and results["verdict"] == "decline"
     )
     assert len(results["sampled"]["novelty"]) == 4
+
+
+@pytest.mark.parametrize("ending", ["forget", "erase"])
+async def test_rows_outside_the_view_do_not_move_a_category(memory, ending):
+    def about(entity, features, **more):
+        return {"content": "Seen", "metadata": {"entity": entity, "features": features} | more}
+
+    habits = ["barks", "fetches"]
+    dogs = [about(name, habits, category="dog") for name in ("Rex", "Fido")]
+    seq = (await memory.remember_many([*dogs, about("Zed", habits)])).seq
+    before = await memory.categorize("Zed")
+    later = ["Rex", *["Zed"] * 40, *(f"Other{n}" for n in range(160))]
+    await memory.remember_many([about(name, ["sleeps"]) | {"tags": ["later"]} for name in later])
+    past = await memory.categorize("Zed", as_of_seq=seq)
+    await getattr(memory, ending)(tags=["later"])
+    for found in (past, await memory.categorize("Zed")):
+        assert (found.category, found.evidence) == ("dog", before.evidence)

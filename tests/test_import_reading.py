@@ -89,11 +89,16 @@ def test_ids_count_identical_rows_and_never_change_between_releases():
     assert [event["event_id"] for event in read("content\nHi\nHi\n")[0]] == [ids[0], ids[2]]
 
 
+def test_the_id_of_a_row_with_a_vector_never_changes():
+    (event,), _ = read('{"content": "Hi", "embedding": [0.25, -0.5], "embedding_model": "m"}')
+    assert event["event_id"] == "7f2c2869-c44e-51fe-aa55-e4229dffe4ec"
+
+
 def test_exported_events_pass_through_unchanged():
     common = {"memory_id": " m ", "ts": "2026-01-15T09:30:00.000001Z"}
     exported = [
         {"kind": "remember", "event_id": "1", "content": " x\r\n", "tags": ["a,b"], **common}
-        | {"metadata": {"z": 1.0, "a": None}, "embedding": "EIE="},
+        | {"metadata": {"z": 1.0, "a": None}, "embedding": "EIEQgRCBEIE="},
         {"kind": "revise", "event_id": "2", "tags": [], "metadata": {}, "dreamed": False, **common},
         {"kind": "forget", "event_id": "3", **common},
     ]
@@ -146,6 +151,11 @@ def test_a_date_is_read_exactly_or_refused(text, order, expected):
         ("tags", '["a,b", 7]', ["a,b", "7"]),
         ("memory_id", "007", "007"),
         ("embedding", "[0.5, -1]", b64encode(array("b", [64, -127])).decode()),
+        (
+            "embedding",
+            "None",
+            "embedding: not valid JSON: JSON is malformed: invalid character (byte 0)",
+        ),
         ("metadata.Zip", "01234", {"Zip": "01234"}),
         ("metadata.version", "1.10", {"version": "1.10"}),
         ("metadata.seat.aisle", "TRUE", {"seat": {"aisle": True}}),

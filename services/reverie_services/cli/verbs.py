@@ -135,6 +135,8 @@ def _option(name: str, shape: inspect.Type) -> dict[str, Any]:
     match shape:
         case _ if name in _TIMES:
             return {"help": description, "type": time_text, "metavar": "TIME"}
+        case _ if name == "embedding":
+            return {"help": f"{description} (or @FILE or -)", "type": _embedding, "metavar": "JSON"}
         case inspect.BoolType():
             return {"help": description, "action": argparse.BooleanOptionalAction}
         case inspect.ListType(item_type=inspect.StrType()):
@@ -154,6 +156,10 @@ def _names(text: str) -> list[str]:
     if text.startswith("["):
         return decode(text.encode(), list[str])
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _embedding(text: str) -> object:
+    return _json(text) if text.lstrip().startswith(("[", "@", "-")) else text
 
 
 def _json(text: str) -> object:

@@ -5,7 +5,9 @@ spoken is an interlocutor. Failing that, an entity that behaves like admitted ex
 """
 
 from collections import defaultdict
-from functools import cache, partial
+from collections.abc import Iterator
+from functools import cache, cached_property, partial
+from itertools import islice
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from reverie.ids import code_of
 UNKNOWN, INTERLOCUTOR = "unknown", "interlocutor"
 DEFAULT_TRUST = ADMISSION = 0.5
 _EXAMPLES = 2  # admitted ones that an entity must resemble
+_FEW_ENTITIES = 160
 _MENTIONS, _FEATURES = 40, 24  # the newest rows read for each term, and the most terms
 
 
@@ -67,11 +70,11 @@ class Abstraction:
 
     def _spoke(self, key: str) -> Evidence | None:
         sources = self._rows.source.view()[: self._view.size]
-        for code in self._index.sources.get(key, ()):
-            if (spoken := self.episodes & (sources == code)).any():
-                record = self._rows.record(int(spoken.argmax()))
-                return Evidence("spoke", INTERLOCUTOR, record.memory_id, record.source)
-        return None
+        codes = self._index.sources.get(key)
+        if not codes or not (spoken := self.episodes & np.isin(sources, codes)).any():
+            return None
+        record = self._rows.record(int(spoken.argmax()))
+        return Evidence("spoke", INTERLOCUTOR, record.memory_id, record.source)
 
     def _induced(self, key: str) -> tuple[str | None, list[Evidence]]:
         if not self._index.statements or not (features := self._features(key)):
@@ -82,10 +85,9 @@ class Abstraction:
             for row in self._index.about_stated(self._mentions(code_of(feature)))
             if (entity := self.reading(row).entity)
         }
-        if len(self._index.named) <= 4 * _MENTIONS:  # their features may be in metadata alone
-            others = {k: (k, own[-1]) for k, own in self._index.named.items()} | others
+        others = self._few_named | others  # their features may be in metadata alone
         evidence, totals = [], defaultdict[str, float](float)
-        for other, (name, row) in others.items():
+        for other, (name, row) in sorted(others.items()):
             category = self._admitted(other)[0] if other != key else None
             shared = features & self._features(other) if category not in (None, UNKNOWN) else set()
             if category and shared and 2 * len(shared) >= len(features):
@@ -100,14 +102,24 @@ class Abstraction:
 
     def _features(self, key: str) -> set[str]:
         """What is said of the entity, in the episodes that are about it."""
-        named = [
-            row for row in self._index.named.get(key, [])[-_MENTIONS:] if row < self._view.size
-        ]
+        named = [*islice(self._named(key), _MENTIONS)]
         rows = np.concatenate([np.array(named, int), *map(self._mentions, terms.terms_of(key)[:1])])
-        rows = rows[self.episodes[rows] & (self._index.subjects(rows) == subject_code(key))]
+        rows = rows[self._index.subjects(rows) == subject_code(key)]
         readings = map(self.reading, rows.tolist())
         about = (one.features for one in readings if entity_key(one.entity or "") == key)
         return set[str]().union(*about)
+
+    def _named(self, key: str) -> Iterator[int]:
+        """The episodes about the entity that may classify it, newest first."""
+        rows = reversed(self._index.named.get(key, ()))
+        return (row for row in rows if row < self._view.size and self.episodes[row])
+
+    @cached_property
+    def _few_named(self) -> dict[str, tuple[str, int]]:
+        """Each entity that has such an episode, with its newest; none, if they are many."""
+        newest = ((key, row) for key in self._index.named for row in islice(self._named(key), 1))
+        found = {key: (key, row) for key, row in islice(newest, _FEW_ENTITIES + 1)}
+        return found if len(found) <= _FEW_ENTITIES else {}
 
     def _mentions(self, term: int) -> Array:
         """The newest episodes that hold the term."""

@@ -1,6 +1,7 @@
 """An HRM as the events that would make it again, with effective times and resolved ids."""
 
 import heapq
+from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +9,6 @@ import msgspec
 import numpy as np
 from msgspec import structs
 
-from reverie.embedding.vectors import dequantise
 from reverie.events import kind_of
 from reverie.hrm.journal import GONE, Journal
 from reverie.hrm.medium import Hrm
@@ -56,7 +56,7 @@ def _of_rows(hrm: Hrm, with_vectors: bool) -> Iterator[tuple[int, dict[str, Any]
         }
         vectors = hrm.passages.vectors(row) if with_vectors or entry.flags & GIVEN_VECTOR else []
         if len(vectors) == 1:
-            changed["embedding"] = dequantise(vectors[0]).astype(float).round(6).tolist()
+            changed["embedding"] = b64encode(vectors[0].int8).decode()
             changed["embedding_model"] = hrm.space.model
         yield entry.seq, event | changed
 

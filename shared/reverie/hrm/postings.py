@@ -78,7 +78,10 @@ class Postings(Table):
 
     def settle(self, rows: Rows) -> None:
         while self.behind(rows):
-            self.extend(Postings.of(self.next_batch(rows)), rows)
+            self.step(rows)
+
+    def step(self, rows: Rows) -> None:
+        self.extend(Postings.of(self.next_batch(rows)), rows)
 
     def next_batch(self, rows: Rows) -> Batch:
         start = len(self.length)

@@ -13,6 +13,7 @@ from reverie.errors import InvalidInput
 _NUMBER = re.compile(r"([+-]?(?:\d{1,30}(?:[.,]\d{0,30})?|[.,]\d{1,30})(?:[eE][+-]?\d\d?)?)\s*(%?)")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{1,17})?", re.ASCII)
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{10,}+={0,2}")
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
@@ -67,8 +68,10 @@ def json_value(value: object, field: str) -> object:
 
 
 def embedding(value: object, field: str) -> object:
-    """Text is a JSON list, or else base64."""
-    return json_value(value, field) if isinstance(value, str) and "," in value else value
+    """Text is JSON, unless it is base64 and too long for a word such as `null`."""
+    return (
+        value if isinstance(value, str) and _BASE64.fullmatch(value) else json_value(value, field)
+    )
 
 
 def untyped_cell(text: str, *, decimal_comma: bool) -> object:

@@ -171,18 +171,22 @@ class Tail:
             self._suspect = self._suspect or not _PULL_USED_UP.search(frames[0][3] or b"")
         elif not self._suspect:
             self._delivered, self._owed = self._delivered + len(frames), self._owed - len(frames)
-            last = frames[-1][1].split(b".")
-            at = 5 if len(last) == 9 else 7  # of the sequence; then the delivery's number and time
-            # The numbers only rise, so if the last is right, all are.
-            self._suspect = int(last[at + 1]) != self._delivered
-            if not self._suspect:
-                self._arrivals += [
-                    Message(
-                        int(ack[at]), int(ack[at + 2]), subject.decode("utf-8", "replace"), data
-                    )
-                    for subject, reply, data, _ in frames
-                    for ack in [reply.split(b".")]
-                ]
+            try:
+                self._arrivals += _messages(frames, self._delivered)
+            except (IndexError, ValueError):
+                self._suspect = True
+
+
+def _messages(frames: list[Frame], delivered: int) -> list[Message]:
+    """Raises unless these are a consumer's deliveries, and none before them was lost."""
+    acks = [reply.split(b".") for _, reply, _, _ in frames]
+    at = 5 if len(acks[-1]) == 9 else 7  # of the sequence; then the delivery's number and time
+    if int(acks[-1][at + 1]) != delivered:  # the numbers only rise, so the last speaks for all
+        raise ValueError("a delivery was lost")
+    return [
+        Message(int(ack[at]), int(ack[at + 2]), subject.decode("utf-8", "replace"), data)
+        for ack, (subject, _, data, _) in zip(acks, frames, strict=True)
+    ]
 
 
 async def read(

@@ -32,9 +32,7 @@ class Scan:
         self.number_of = {code: number for number, code in enumerate(dict.fromkeys(ordered))}
         self.terms = np.array(list(self.number_of), np.int64)
         self.phrase = np.array([self.number_of[code] for code in ordered[:_PHRASE_TERMS]], np.intp)
-        self.spans = kernels.term_spans(
-            self.terms, index.segment_end.view(), index.term.view(), index.term_end.view()
-        )
+        self._indexed = -1
         self.bm25, signed = kernels.bm25(
             self.spans, index.row.view(), index.count.view(), index.length.view(), view.facts
         )
@@ -51,6 +49,17 @@ class Scan:
         self.centre = kernels.centre(view.facts, *passages.arrays())
         self.size = int(np.count_nonzero(view.recallable))
         self.axes: Array | None = None
+
+    @property
+    def spans(self) -> Array:
+        """Where the terms' postings are. They can move while the query is being embedded."""
+        index = self.view.hrm.postings
+        if self._indexed != len(index.length):
+            self._indexed = len(index.length)
+            self._spans = kernels.term_spans(
+                self.terms, index.segment_end.view(), index.term.view(), index.term_end.view()
+            )
+        return self._spans
 
     def aim(self, vector: QueryVector) -> None:
         """Takes the query's vector, leaning it towards the words that are rare in this view."""

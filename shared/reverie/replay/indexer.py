@@ -6,11 +6,14 @@ Indexing is a quarter of a replay, and the only large part that needs nothing bu
 import asyncio
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Self
 
+import structlog
 from msgspec import msgpack
 
 from reverie.hrm.medium import Hrm
@@ -18,6 +21,8 @@ from reverie.hrm.postings import Batch, Postings
 from reverie.log.bus import stop
 
 _WORTH_SENDING = 8192  # rows of one agent
+
+log = structlog.get_logger()
 
 
 class Indexer:
@@ -54,22 +59,34 @@ class Indexer:
 
     async def _run(self) -> None:
         await self._news.wait()
-        ours, theirs = Pipe()
+        try:
+            async with _second_process() as index:
+                while await self._news.wait():
+                    self._news.clear()
+                    for hrm in list(self._taken.values()):
+                        while self._is_due(hrm):
+                            part = await index(hrm.postings.next_batch(hrm.rows))
+                            hrm.postings.extend(part, hrm.rows)
+        except (OSError, EOFError):
+            log.warning("the indexing process failed, so this one does its work")
+
+
+@asynccontextmanager
+async def _second_process() -> AsyncIterator[Callable[[Batch], Awaitable[Postings]]]:
+    (ours, theirs), thread = Pipe(), ThreadPoolExecutor(1)
+    async with AsyncExitStack() as ending:
+        ending.callback(thread.shutdown, wait=False)
+        ending.callback(thread.submit, ours.close)  # after any exchange that is under way
         with theirs:
             process = await asyncio.create_subprocess_exec(
                 sys.executable, "-Pm", __name__, stdin=theirs.fileno(), stderr=subprocess.DEVNULL
             )
+        ending.push_async_callback(process.wait)
         try:
-            while await self._news.wait():
-                self._news.clear()
-                for hrm in list(self._taken.values()):
-                    while self._is_due(hrm):
-                        batch = hrm.postings.next_batch(hrm.rows)
-                        hrm.postings.extend(await asyncio.to_thread(_ask, ours, batch), hrm.rows)
+            yield lambda batch: asyncio.wrap_future(thread.submit(_ask, ours, batch))
         finally:
             with suppress(ProcessLookupError):
                 process.kill()
-            await process.wait()
 
 
 def _ask(pipe: Connection, batch: Batch) -> Postings:

@@ -142,8 +142,10 @@ class Projection:
                 await catch_up(self.bus, stream, positions, head.seq, apply, advance)
                 indexer.flush()
         for hrm in self.hrms.values():
+            while hrm.postings.behind(hrm.rows):
+                hrm.postings.step(hrm.rows)
+                await asyncio.sleep(0)
             hrm.settle()
-            await asyncio.sleep(0)
 
     async def _restore_all(self, stored: dict[str, list[snapshots.Stored]], salvage: bool) -> None:
         loss = await integrity.accepted_loss(self.bus, streams.MEMORY)
