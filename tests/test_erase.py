@@ -126,3 +126,36 @@ async def test_the_cli_says_when_nothing_can_finish_an_erasure(url, memory):
     await memory.remember(SECRET, memory_id="s")
     done = await cli(url, "erase", "s", "--agent", "ada", check=False)
     assert done.returncode == 1 and "replay service" in done.stderr
+
+
+@pytest.mark.parametrize("selection", [{"memory_id": "s"}, {"all": True}])
+async def test_erase_reaches_what_no_fold_accepts(local_nats, url, bus, memory, selection):
+    body = json.dumps({"memory_id": "s", "content": SECRET}).encode()
+    subjects = {"ada": "KANNAKA.events.ada.memory.recall", "bo": "platform.t3_memory.written.bo"}
+    async with services(url, "replay"):
+        for agent, subject in subjects.items():
+            await bus.store([(subject, body)])
+            assert b"xylophone" in await everything_stored(bus, local_nats.store)
+            assert (await memory.agent(agent).erase(**selection)).count == 0
+            await finished(memory.agent(agent))
+            assert b"xylophone" not in await everything_stored(bus, local_nats.store)
+    assert (await memory.agent("nobody").erase(**selection)).seq == 0
+
+
+@pytest.mark.parametrize("verb", ["forget", "erase"])
+async def test_an_ending_under_a_used_event_id_says_that_it_did_nothing(memory, verb):
+    end = getattr(memory, verb)
+    for name in ("a", "b"):
+        await memory.remember("Hello", memory_id=name, event_id=name)
+    assert await end("a", event_id="end") == await end("a", event_id="end")
+    for used in ("b", "end"):
+        with pytest.raises(reverie.Rejected, match="another write"):
+            await end("b", event_id=used)
+    assert (await memory.stats()).count == 1
+
+
+async def test_the_command_refuses_an_option_that_the_shell_left_empty(url, memory):
+    await memory.remember("Hello", source="bo")
+    options = ["--agent", "ada", "--source", "bo", "--conversation", ""]
+    done = await cli(url, "forget", *options, check=False)
+    assert "--conversation is empty" in done.stderr and (await memory.stats()).count == 1

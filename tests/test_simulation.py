@@ -274,3 +274,11 @@ def test_triage_rejects_noise_and_copies_and_keeps_blends(vectors):
     assert {ground.triage(vector, 2)[0] for vector in vectors} == {"copy"}
     blends = unit(model().embed([f"{a[0]} {b[0]}" for a, b in zip(NOTES, NOTES[5:], strict=False)]))
     assert np.mean([ground.triage(vector, 2)[0] is None for vector in blends]) > 0.9
+
+
+async def test_a_dream_at_the_end_of_the_calendar_is_no_error(mind):
+    await mind.remember_many(
+        [{"content": f"Ada planted {n} tulips by the gate."} for n in range(5)]
+    )
+    assert (await mind.dream(at="9999-12-31T23:00Z")).seeds
+    assert (await mind.wander(as_of="9999-12-31", persist=True)).seeds

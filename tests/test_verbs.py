@@ -215,3 +215,20 @@ async def test_a_new_metadata_key_is_indexed_in_steps(memory, monkeypatch):
     either = {"$or": [{"n": 1}, {"n": {"$gte": 8}}, {"m": 1}]}
     pages = await asyncio.gather(*(memory.list(where=either) for _ in range(3)))
     assert [[one.metadata["n"] for one in page.memories] for page in pages] == [[9, 8, 1]] * 3
+
+
+async def test_a_memory_revised_between_pages_is_listed_once(memory):
+    notes = [{"content": "Tea", "ts": f"2026-01-0{1 + n % 3}"} for n in range(30)]
+    written = (await memory.remember_many(notes)).memory_ids
+    seen, cursor = [], None
+    while not seen or cursor:
+        page = await memory.list(4, cursor)
+        seen, cursor = seen + ids(page.memories), page.cursor
+        for index in (len(seen) % 30, len(seen) * 7 % 30):
+            await memory.revise(written[index], f"Coffee {len(seen)}")
+    assert sorted(seen) == sorted(written)
+
+
+async def test_nan_is_refused_and_not_read_as_absent(memory):
+    with pytest.raises(reverie.InvalidInput, match="importance"):
+        await memory.remember_many([{"content": "Tea", "importance": float("nan")}])

@@ -15,7 +15,9 @@ _MICROSECOND = timedelta(microseconds=1)
 _GO_ZERO = (datetime.min.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _LATEST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _ISO = re.compile(
-    r"\d{4}-\d\d-\d\d([Tt ]\d\d:\d\d(:\d\d([.,]\d+)?)?([Zz]|[+-]\d\d(:?\d\d)?)?)?", re.ASCII
+    r"(?:\d{4}-\d\d-\d\d|\d{8}(?=[Tt]))"
+    r"([Tt ]\d\d:?\d\d(:?\d\d([.,]\d+)?)?([Zz]|[+-]\d\d(:?\d\d)?)?)?",
+    re.ASCII,
 )
 # Fewer digits are more likely a year or a compact date than a moment before March 1973.
 _UNIX = re.compile(r"\d{9,15}(\.\d+)?", re.ASCII)
@@ -36,7 +38,7 @@ def parse_time(value: str | float | None, field: str, *, upper: bool = False) ->
         moment = _from_text(value, upper) if isinstance(value, str) else _from_unix(value)
     except (ValueError, OverflowError):
         raise InvalidInput(
-            f"{field}: {str(value)[:40]!r} is not a time. Use ISO 8601, such as "
+            f"{field}: {str(value)[:40]!r} is not a time. Use ISO 8601 in the form "
             "2026-05-15T14:00Z, or Unix time"
         ) from None
     if not _GO_ZERO <= moment <= _LATEST:
@@ -63,7 +65,7 @@ def from_datetime(moment: datetime) -> int:
 
 
 def to_datetime(moment: int) -> datetime:
-    return _EPOCH + _MICROSECOND * moment
+    return _EPOCH + _MICROSECOND * min(moment, _LATEST)
 
 
 def format_time(moment: int) -> str:

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import inspect
 
 from reverie import Client, InvalidInput, Unavailable
+from reverie.api import requests
 from reverie.api.replies import Written
 from reverie.api.status import NOT_RUNNING, service_status
 from reverie.api.verbs import FILE_VERBS, VERBS, AdminVerb, Verb
@@ -61,6 +62,10 @@ async def run(verb: Verb[..., Any], arguments: argparse.Namespace) -> None:
         for value in (getattr(arguments, f"bare_{name}", None), getattr(arguments, name))
         if value is not None
     }
+    if verb.request is requests.Selection and "" in given.values():
+        # Read as absent, a shell variable that is not set would widen what is ended.
+        empty = next(name for name, value in given.items() if value == "")
+        raise InvalidInput(f"--{empty.replace('_', '-')} is empty")
     request = convert(given, verb.request)
     if getattr(arguments, "file", None):
         reply = _read_file(arguments.file, request)

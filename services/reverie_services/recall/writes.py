@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 
 import msgspec
 import numpy as np
@@ -41,6 +41,7 @@ class _Kind(Struct):
 
 
 class _Closing(Struct):
+    memory_id: str | None = None
     batch_size: int = 1
 
 
@@ -114,16 +115,17 @@ class Writes:
             return replies.Ended(len(ids), hrm.progress.seq)
         request_id = selection.event_id or str(uuid.uuid4())
         if (earlier := hrm.applied.get(key_of(request_id.encode()))) is not None:
-            return await self._repeat_reply(abs(earlier))
+            return await self._repeat_reply(abs(earlier), selection, kind)
         batch: list[events.Ending | events.EraseAll] = [
             kind(memory_id, event_id=derived_id(f"{request_id}/{memory_id}"), ts=selection.ts)
             for memory_id in ids
         ]
-        if kind is events.Erase and hrm.progress.seq:
+        if kind is events.Erase and await self._holds_anything(hrm):
             if selection.all:
                 batch.append(events.EraseAll())
-            elif selection.memory_id and not ids and len(hrm.strays):
-                batch.append(events.Erase(selection.memory_id))  # it may have rejected copies
+            elif selection.memory_id and not ids:
+                # There may be rejected copies, or another producer's on T3_MEMORY.
+                batch.append(events.Erase(selection.memory_id))
         if not batch:
             return replies.Ended(0, hrm.progress.seq)
         # The last event carries the request's own id: once that is applied, the request is done.
@@ -133,12 +135,24 @@ class Writes:
         count = sum(outcome.reason is None for outcome in outcomes[: len(ids)])
         return replies.Ended(count, max(outcome.seq for outcome in outcomes))
 
-    async def _repeat_reply(self, seq: int) -> replies.Ended:
-        closing = _Closing(0)
-        if message := await streams.get_message(self._live.bus, streams.MEMORY, seq=seq):
-            with suppress(InvalidInput):
-                closing = decode(message.data, _Closing)
-        return replies.Ended(closing.batch_size, seq)
+    async def _holds_anything(self, hrm: Hrm) -> bool:
+        if hrm.progress.seq or len(hrm.strays):
+            return True
+        written = subjects.t3("written", hrm.agent)
+        return bool(await streams.get_message(self._live.bus, streams.T3, last_by_subj=written))
+
+    async def _repeat_reply(
+        self, seq: int, selection: requests.Selection, kind: type[events.Ending]
+    ) -> replies.Ended:
+        message = await streams.get_message(self._live.bus, streams.MEMORY, seq=seq)
+        if message is None and kind is events.Forget:  # its memory has been erased since
+            return replies.Ended(0, seq)
+        kinds = ("forget",) if kind is events.Forget else ("erase", "erase_all")
+        if message and subjects.agent_and_kind(message.subject)[1] in kinds:
+            closing = decode(message.data, _Closing)
+            if selection.memory_id in (None, closing.memory_id):
+                return replies.Ended(closing.batch_size, seq)
+        raise Rejected("nothing was ended: another write has used this event_id")
 
     async def write(self, agent: str, batch: Sequence[events.Event]) -> list[Outcome]:
         """What became of each event. Known duplicates and misfits never reach the log."""

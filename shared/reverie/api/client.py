@@ -200,9 +200,18 @@ def _queued(agent: str, request: Any) -> Struct:
 
 def _encode(request: object) -> bytes:
     try:
+        for name, value in _fields(request).items():
+            if isinstance(value, float) and not math.isfinite(value):  # it would become null
+                raise InvalidInput(f"{name}: {value} is not a number that JSON can hold")
         return msgspec.json.encode(request, enc_hook=_as_list)
     except (TypeError, UnicodeError) as error:
         raise InvalidInput(f"the request cannot be written as JSON: {error}") from None
+
+
+def _fields(request: object) -> dict[str, Any]:
+    if isinstance(request, Struct):
+        return msgspec.structs.asdict(request)
+    return request if isinstance(request, dict) else {}
 
 
 def _as_list(value: Any) -> Any:

@@ -30,12 +30,13 @@ class Voided(Rejected):
 
 def fold(hrm: Hrm, kind: str, *messages: Message) -> None:
     """Applies each message, or records why it changed nothing. It raises for no input."""
-    if kind in events.IGNORED_KINDS:
-        return
     progress, new = hrm.progress, NewRows(hrm)
     named = len(hrm.rows) > 0 or is_agent(hrm.agent)
     for message in messages:
         stored_at = progress.stored_at = max(progress.stored_at, message.stored_ns // 1000)
+        if kind in events.IGNORED_KINDS:
+            hrm.strays.add(message, stored_at, kind, None)  # only so that an erase finds it
+            continue
         try:
             if not named:
                 checked_agent(hrm.agent)

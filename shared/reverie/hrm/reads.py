@@ -1,6 +1,7 @@
 """The reads that need no ranking."""
 
 import hashlib
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ from reverie.api import paging, replies, requests
 from reverie.errors import NotFound
 from reverie.hrm.columns import Array
 from reverie.hrm.medium import Hrm
-from reverie.hrm.rows import FORGET, NOT_A_VERSION, REVISE, Rows
+from reverie.hrm.rows import FORGET, NO_ROW, NOT_A_VERSION, REVISE, Rows
 from reverie.hrm.strays import REJECTED
 from reverie.hrm.view import View
 from reverie.times import NEVER, to_datetime
@@ -103,19 +104,38 @@ def _version(view: View, row: int) -> replies.Version:
 def list_memories(view: View, request: requests.List, max_bytes: int) -> replies.Listed:
     rows, mask = view.hrm.rows, view.admitted
     times, seq = rows.occurred_at.view()[: view.size], rows.seq.view()[: view.size]
+    began = view.seq
+    if request.cursor:
+        time, position, began = paging.cursor_numbers(request.cursor, 3)
     if request.order == "created":
         times = -seq[rows.origin.view()[: view.size]]
+    elif began < view.seq:
+        places = _versions_at(view, began)
+        times, seq = times[places], seq[places]
     if request.cursor:
-        time, position = paging.cursor_numbers(request.cursor, 2)
         mask = mask & ((times < time) | (times == time) & (seq < position))
     remaining = np.flatnonzero(mask)
+    if began < view.seq:
+        remaining = remaining[np.argsort(seq[remaining], kind="stable")]
     chosen = _highest(times, remaining, request.limit)
     page = paging.fitting(memories_at(rows, chosen), max_bytes)
     cursor = None
     if len(page) < len(remaining):
         last = chosen[len(page) - 1]
-        cursor = f"{times[last]}:{seq[last]}"
+        cursor = f"{times[last]}:{seq[last]}:{began}"
     return replies.Listed(page, cursor, view.viewpoint)
+
+
+def _versions_at(view: View, seq: int) -> Array:
+    """For each row, its memory's last row by that sequence, or else its first.
+
+    So a memory that is revised between two pages keeps its place, and is listed once.
+    """
+    rows, places = view.hrm.rows, np.arange(view.size)
+    for row in range(bisect_right(rows.seq.values, seq), view.size):
+        if (previous := rows.previous.values[row]) != NO_ROW:
+            places[row] = places[previous]
+    return places
 
 
 def newest(rows: Rows, among: Array, limit: int) -> Array:
@@ -124,7 +144,7 @@ def newest(rows: Rows, among: Array, limit: int) -> Array:
 
 
 def _highest(keys: Array, among: Array, limit: int) -> Array:
-    """Of equal keys, the later row comes first."""
+    """Of equal keys, the later of `among` comes first."""
     times = keys[among]
     if len(among) > limit:
         recent = times >= np.partition(times, -limit)[-limit]

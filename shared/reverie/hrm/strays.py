@@ -1,4 +1,4 @@
-"""Log messages that changed nothing: rejected events and duplicates.
+"""Log messages that changed nothing: rejected events, duplicates and ignored kinds.
 
 They are kept to be listed, and so that erasing a memory finds every copy of it.
 """
@@ -39,7 +39,7 @@ class Strays(Table):
         return len(self.seq)
 
     def add(self, message: Message, stored_at: int, kind: str, reason: str | None) -> None:
-        """Records a rejected event, or with no reason a duplicate."""
+        """Records a rejected event, or with no reason one that is skipped without complaint."""
         marks = set()
         for field, quoted in _FIELD.findall(message.data)[:16]:
             try:
