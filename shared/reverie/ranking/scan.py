@@ -13,8 +13,8 @@ from reverie.ranking import dates, kernels
 from reverie.terms import keywords, terms_of
 
 KEYWORD_CANDIDATES = 200
-# Sign bits only nominate. This many passages, and a thousandth of all, get their exact score.
-VECTOR_CANDIDATES = 1200
+VECTOR_CANDIDATES = 1300  # sign bits only nominate, and these passages get their exact score
+WIDENING = 250_000  # rows, beyond which both grow in proportion
 SMALL_STORE = 4000  # with no more rows than this, every one is a candidate
 
 _PHRASE_TERMS = 64
@@ -41,13 +41,12 @@ class Scan:
         # Without the floor, one stray word would count as a full match when nothing has more.
         self.full_bm25 = max(kernels.masked_max(self.bm25, view.facts), self.rarity.sum() / 3, 1e-9)
         ceiling = max(self.rarity.sum(), 1e-9) * (kernels.BM25_SATURATION + 1)
-        self.by_keyword = kernels.top_scored(
-            self.bm25, view.recallable, KEYWORD_CANDIDATES, ceiling
-        )
+        self.size = int(np.count_nonzero(view.recallable))
+        wanted = self._widened(KEYWORD_CANDIDATES)
+        self.by_keyword = kernels.top_scored(self.bm25, view.recallable, wanted, ceiling)
         self.identifiers = np.array(self._identifiers(), np.intp)
         self.periods = np.array(dates.named_periods(query, view.clock), np.int64).reshape(-1, 2)
         self.centre = kernels.centre(view.facts, *passages.arrays())
-        self.size = int(np.count_nonzero(view.recallable))
         self.axes: Array | None = None
 
     @property
@@ -81,7 +80,7 @@ class Scan:
         if self.size <= SMALL_STORE:
             embedded = self.view.hrm.passages.count.view()[: len(allowed)] > 0
             return np.flatnonzero(allowed & (embedded | (self.bm25 > 0))).astype(np.int32)
-        found = [self.by_keyword, self._nearest(allowed, VECTOR_CANDIDATES + self.size // 1000)]
+        found = [self.by_keyword, self._nearest(allowed, self._widened(VECTOR_CANDIDATES))]
         if len(self.periods):
             occurred_at = self.view.hrm.rows.occurred_at.view()
             then = kernels.within(occurred_at, allowed, self.periods)
@@ -93,6 +92,9 @@ class Scan:
         if self.axes is None:
             return np.full(len(rows), np.nan), np.full(len(rows), np.nan)
         return kernels.closeness(rows, *self.view.hrm.passages.arrays(), self.axes)
+
+    def _widened(self, count: int) -> int:
+        return max(count, count * self.size // WIDENING)
 
     def _nearest(self, allowed: Array, wanted: int) -> Array:
         assert self.axes is not None

@@ -12,7 +12,7 @@ from reverie.hrm.reads import memory_at
 from reverie.hrm.rows import Entry, Record
 from reverie.hrm.view import View
 from reverie.ranking import signals, turns, weights
-from reverie.ranking.scan import Scan, distinct
+from reverie.ranking.scan import SMALL_STORE, Scan, distinct
 
 SHORTLIST = 56  # beyond k
 _LEADS = 24  # the best candidates, whose neighbouring turns join the shortlist
@@ -141,5 +141,5 @@ def warm_up(space: Space) -> None:
     hrm.add(Entry("warm", 0, 0, 0, record, content="warm", vectors=[vector]))
     request = requests.Recall("warm-1 today")
     search = Search(View(hrm, request, 0), request)
-    search.scan.size = 2**31
+    search.scan.size = SMALL_STORE + 1
     search.finish(QueryVector(np.ones(space.dimensions, np.float32)), 1 << 20)
