@@ -59,22 +59,23 @@ async def cost() -> None:
         await memory.observations(limit=1)  # returns once Worlds has caught up
         limits = {"express": 1.5, "wander": 3, "dream": 20}
         calls = {name: getattr(memory, name) for name in ("recall", *limits)}
-        p50s = {
-            name: rig.p50(await rig.latencies(call, corpus.queries(155)))
-            for name, call in calls.items()
-        }
+        p50s = await rig.in_blocks(calls, corpus.queries(180))
         for name, limit in limits.items():
             report.add(f"{name} p50, ms", p50s[name])
             report.add(f"{name} / recall", p50s[name] / p50s["recall"], at_most=limit)
 
-        async def dream_on() -> None:
-            while True:
+        async def dream_until(done: asyncio.Event) -> None:
+            while not done.is_set():
                 await memory.dream()
 
-        idle = await rig.latencies(memory.recall, corpus.queries(700))
-        dreaming = asyncio.create_task(dream_on())
-        busy = await rig.latencies(memory.recall, corpus.queries(700))
-        dreaming.cancel()
+        idle, busy = [], []
+        for turn in range(8):  # in turns, so that a slow minute is slow for both
+            queries, done = corpus.queries(205, seed=turn), asyncio.Event()
+            idle += await rig.latencies(memory.recall, queries)
+            dreaming = asyncio.create_task(dream_until(done))
+            busy += await rig.latencies(memory.recall, queries)
+            done.set()
+            await dreaming
         report.add("recall p99 while dreams run / idle", rig.p99(busy) / rig.p99(idle), at_most=2)
 
 
