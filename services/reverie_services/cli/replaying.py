@@ -87,8 +87,7 @@ async def _embed_pending(hrm: Hrm) -> None:
             for start in range(0, len(rows), 256):
                 batch = [row for row in rows[start : start + 256] if not hrm.share_vectors(row)]
                 vectors = await embedder.texts([hrm.rows.content(row) for row in batch])
-                for row, own in zip(batch, vectors, strict=True):
-                    hrm.passages.attach({row: own})
+                hrm.passages.attach(dict(zip(batch, vectors, strict=True)))
                 shown.update(256)
     except Unavailable as error:
         note(f"Some memories have no vectors, and will match by keyword only: {error}")

@@ -125,7 +125,6 @@ def _apply(hrm: Hrm, new: NewRows, event: events.Event, event_id: str, seq: int)
             entry.flags, entry.previous = entry.flags | REVISE, previous
             if event.content not in (None, entry.content):
                 _replace_content(entry, event.content or "")
-            new.make_way(memory_id, entry.record.derived_from)
             new.add(_merged(hrm, entry, event))
         case events.Forget():
             new.add(

@@ -48,7 +48,7 @@ class Hrm(Table):
         self.caches: dict[str, Any] = {}  # what readers derive from the rows, never saved
 
     def add(self, *entries: Entry) -> None:
-        """No entry may follow, or be derived from, another that is added along with it."""
+        """No entry may follow another that is added with it. Only the last may have sources."""
         if not entries:
             return
         rows, start = self.rows, len(self.rows)
