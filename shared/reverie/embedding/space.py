@@ -12,6 +12,7 @@ class Space(Struct, frozen=True):
 
 
 DEFAULT_SPACE = Space("Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9", 384)
+PROBE = "What size are the vectors?"  # a text that any working model embeds
 
 
 class Vector(Struct, gc=False):
