@@ -5,6 +5,7 @@ import hypothesis
 import pytest
 
 import reverie
+from endpoints import Endpoint
 from reverie.log.bus import open_bus
 from reverie.log.streams import declare_streams
 from servers import MAPPING, LocalNats, docker_answers, free_port, services
@@ -17,6 +18,12 @@ hypothesis.settings.load_profile("seeded")
 def private_data_dir(tmp_path, monkeypatch):
     monkeypatch.setenv("REVERIE_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.setenv("REVERIE_HTTP_PORT", str(free_port()))
+
+
+@pytest.fixture
+def endpoint():
+    with Endpoint() as server:
+        yield server
 
 
 @pytest.fixture

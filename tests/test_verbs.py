@@ -210,7 +210,7 @@ async def test_the_blocking_client_has_the_same_verbs(memory, url):
 
 
 async def test_a_new_metadata_key_is_indexed_in_steps(memory, monkeypatch):
-    monkeypatch.setattr(where, "_ROWS_A_STEP", 3)
+    monkeypatch.setattr(where, "_VALUES_A_STEP", 3)
     await memory.remember_many([{"content": "Tea", "metadata": {"n": n}} for n in range(10)])
     either = {"$or": [{"n": 1}, {"n": {"$gte": 8}}, {"m": 1}]}
     pages = await asyncio.gather(*(memory.list(where=either) for _ in range(3)))

@@ -2,11 +2,16 @@ import asyncio
 import json
 import os
 import shutil
+import sqlite3
+from contextlib import closing
+from unittest.mock import Mock
 from pathlib import Path
 
 import pytest
 
 import reverie
+from reverie_services.worlds import service as worlds_service
+from reverie_services.worlds import store
 from reverie import times
 from reverie.api.status import service_status
 from reverie.log import streams
@@ -104,12 +109,17 @@ async def test_a_contradiction_holds_promotion_back(worlds, bus):
     assert (await streams.head(bus, streams.WORLDS)).seq == 1
 
 
+async def expire(memory):
+    await memory.revise("m1", expires_at="0.5s")
+    await asyncio.sleep(0.5)
+
+
 @pytest.mark.parametrize(
     "change",
     [
         lambda memory: memory.forget("m1"),
         lambda memory: memory.revise("m1", "Ada owns a bicycle."),
-        lambda memory: memory.revise("m1", expires_at=times.now() / times.SECOND - 1),
+        expire,
     ],
 )
 async def test_an_ended_memory_withdraws_its_evidence(worlds, change):
@@ -229,3 +239,85 @@ async def test_one_instance_is_active_and_another_takes_over(
         await first.__aexit__(None, None, None)
         assert await rules(memory) == before
     assert (await streams.head(bus, streams.WORLDS)).seq == 1
+
+
+async def approve(memory):
+    await observe(memory, TEA)
+    (rule,) = await rules(memory)
+    await memory.decide(rule.rule_id, "approved")
+    return rule
+
+
+async def test_approved_rules_do_not_wait_for_another_agents_backlog(url, worlds, bus):
+    rule = await approve(worlds)
+    flood = [
+        json.dumps({"memory_id": f"b{n}", "content": f"Bo always keeps crate {n} in bay {n % 97}."})
+        for n in range(12_000)
+    ]
+    async with services(url, "express"):
+        await bus.store([("platform.t3_memory.written.bo", text.encode()) for text in flood])
+        pack = await worlds.express("tea")
+        behind = (await service_status(bus, "worlds")).figures["events"] < len(flood)
+    assert [one.rule_id for one in pack.rules] == [rule.rule_id] and not pack.degraded and behind
+
+
+async def test_a_pack_says_when_its_rules_are_missing(url, memory):
+    async with services(url, "express"):
+        async with services(url, "worlds"):
+            await approve(memory)
+        pack = await memory.express("tea")
+        assert not pack.rules and "approved rules are missing" in pack.degraded[0]
+        assert "incomplete" in (await cli(url, "express", "tea", "--agent", "ada")).stderr
+        assert not (await memory.agent("bo").express("tea")).degraded
+
+
+@pytest.mark.parametrize("page", [2, 4, 9])
+async def test_a_zeroed_page_rebuilds_the_file(url, memory, page):
+    async with services(url, "worlds"):
+        rule = await approve(memory)
+    with database().open("r+b") as file:
+        file.seek(4096 * page)
+        file.write(bytes(4096))
+    async with services(url, "worlds"):
+        assert [one.rule_id for one in await rules(memory, status="approved")] == [rule.rule_id]
+        await observe(memory, TEA, "n")
+        assert (await rules(memory))[0].support == 6
+
+
+async def test_damage_that_is_met_while_running_rebuilds_the_file(worlds, monkeypatch):
+    rule, real, opened = await approve(worlds), store.opened, []
+    monkeypatch.setattr(store, "opened", lambda *a, **k: opened.append(k) or real(*a, **k))
+    with closing(sqlite3.connect(database())) as other:
+        other.execute("PRAGMA writable_schema = ON")
+        other.execute("UPDATE sqlite_schema SET rootpage = 1000000 WHERE name = 'gatherings'")
+        other.execute("PRAGMA schema_version = 999")
+        other.commit()
+    assert [one.rule_id for one in await rules(worlds, status="approved")] == [rule.rule_id]
+    assert opened == [{"afresh": True}]
+
+
+async def test_a_promotion_that_cannot_be_stored_stops_only_itself(worlds, bus):
+    poison = b'{"rule_id":"r","evidence":[["m","1",9223372036854775808]]}'
+    await bus.store([("platform.worlds.promoted.other", poison)])
+    await approve(worlds)
+    assert (await service_status(bus, "worlds")).figures["rejected"] == 1
+
+
+async def test_an_observation_that_raises_is_set_aside(worlds, monkeypatch):
+    def fragile(text, source):
+        return 1 / 0 if "van" in text else claims_in(text, source)
+
+    monkeypatch.setattr(pool_module, "claims_in", fragile)
+    await observe(worlds, [TEA[0], "The van is in bay 4.", *TEA[1:]])
+    assert len(await rules(worlds)) == 1
+    (aside,) = (await worlds.observations(status="set_aside")).observations
+    assert "ZeroDivisionError" in aside.reason
+
+
+async def test_what_a_fast_clock_expired_comes_back(worlds, monkeypatch):
+    await worlds.remember("The van is in bay 4.", expires_at="2999-01-01")
+    await rules(worlds)
+    with monkeypatch.context() as patch:
+        patch.setattr(worlds_service, "times", Mock(now=lambda: times.now() + 400 * times.DAY))
+        assert not (await worlds.observations()).observations
+    assert len((await worlds.observations()).observations) == 1

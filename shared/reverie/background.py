@@ -5,11 +5,9 @@ import os
 from collections.abc import Awaitable, Callable
 from typing import Literal
 
-import structlog
-
 from reverie import events, settings
 from reverie.api.client import Client
-from reverie.errors import ReverieError
+from reverie.errors import Unavailable, described
 from reverie.ids import checked_agent, derived_id
 from reverie.log.bus import Bus
 from reverie.log.lease import under_lease
@@ -20,8 +18,6 @@ Job = Literal["wander", "nrem", "rem", "imagine"]
 Work = Callable[[Client, str], Awaitable[bool]]
 
 IDLE_SECONDS: dict[Job, float] = {"imagine": 60, "wander": 300, "nrem": 900, "rem": 1800}
-
-log = structlog.get_logger()
 
 
 def chosen_agents() -> list[str] | None:
@@ -47,19 +43,24 @@ async def when_idle(bus: Bus, job: Job, work: Work) -> None:
         if await work(client, run_id):
             await append(client, [events.Rested(job, through, event_id=f"{run_id}/rested")])
 
-    async def rounds() -> None:
-        problem = None
-        while True:
-            await asyncio.sleep(min(max(idle / 4, 0.02), 5))
+    async def one_round() -> None:
+        """An agent whose work fails does not keep the others from theirs."""
+        failures = []
+        for agent, through in (await admin.due(job, idle, agents)).agents.items():
             try:
-                due = (await admin.due(job, idle, agents)).agents
-            except ReverieError:  # recall is away, and `reverie status` shows it
-                continue
-            for agent, through in due.items():
-                try:
-                    await serve(agent, through)
-                except ReverieError as error:
-                    if problem != (problem := str(error)):
-                        log.warning("background work failed", job=job, agent=agent, reason=problem)
+                await serve(agent, through)
+            except Exception as error:
+                failures.append(f"for {agent}, {described(error)}")
+        if failures:
+            raise Unavailable(failures[0])
+
+    async def rounds() -> None:
+        try:
+            while True:
+                await asyncio.sleep(min(max(idle / 4, 0.02), 5))
+                with bus.problems.attempt(f"background {job}"):
+                    await one_round()
+        finally:
+            bus.problems.clear(f"background {job}")
 
     await under_lease(bus, job, rounds)

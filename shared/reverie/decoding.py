@@ -1,4 +1,7 @@
-"""JSON from any client to a typed value, with null and "" read as an absent field."""
+"""JSON from any client to a typed value, with null and "" read as an absent field.
+
+A struct lists in `NEVER_EMPTY` the fields in which "" is more likely a mistake.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -51,6 +54,9 @@ def _without_absent(value: object, shape: inspect.Type) -> object:
         return [_without_absent(item, shape.item_type) for item in value]
     if isinstance(shape, inspect.StructType) and isinstance(value, dict):
         fields = _fields(shape.cls)
+        for name in getattr(shape.cls, "NEVER_EMPTY", ()):
+            if value.get(name) == "":
+                raise InvalidInput(f"{name} is empty; give it a value, or leave it out")
         return {
             name: _without_absent(item, fields[name]) if name in fields else item
             for name, item in value.items()

@@ -1,6 +1,8 @@
 """One error for each condition that a caller can act on. `code` is its name on the wire."""
 
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 
@@ -93,8 +95,26 @@ BY_CODE = {
 }
 
 
+@contextmanager
+def in_doubt_if(partly_stored: bool) -> Iterator[None]:
+    """Once part of a write may be stored, no error can claim that nothing was."""
+    try:
+        yield
+    except ReverieError as error:
+        if partly_stored and not isinstance(error, TimedOut):
+            raise TimedOut(str(error)) from None
+        raise
+
+
 def whereabouts(error: BaseException) -> str:
     """An unexpected error for a log: its type and frames. Its message might quote a memory."""
     frames = traceback.extract_tb(error.__traceback__)
     places = (f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in frames)
     return f"{type(error).__name__} at {' > '.join(places)}"
+
+
+def described(error: BaseException) -> str:
+    """Any error, in words that are safe for a log or a status."""
+    return (
+        str(error) if isinstance(error, ReverieError) else f"internal error, {whereabouts(error)}"
+    )

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from reverie.errors import InvalidInput
-from reverie.times import parse_time
+from reverie.times import format_time, parse_time
 
 MAX_CONTENT_BYTES = 256 * 1024
 MAX_METADATA_BYTES = 16 * 1024
@@ -91,6 +91,16 @@ class Attributes(Event, kw_only=True):
             moment_of(self.expires_at, "expires_at")
         if self.metadata:
             check_nested(self.metadata, "metadata")
+
+
+def check_lifetime(event: Event, ts: int) -> None:
+    """Raises `InvalidInput` if the event, taking effect at `ts`, makes a version that is over."""
+    expires_at = moment_of(getattr(event, "expires_at", None), "expires_at")
+    if expires_at is not None and expires_at <= ts:
+        raise InvalidInput(
+            f"expires_at, {format_time(expires_at)}, is not after the write's own time, "
+            f"{format_time(ts)}. To end a memory now, forget it"
+        )
 
 
 class Remember(Attributes):

@@ -1,6 +1,7 @@
 """Reverie as a LangGraph store. Install `reverie[langgraph]`."""
 
 import asyncio
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -81,6 +82,8 @@ class ReverieStore(base.BaseStore):
             hits = self._memory.recall(
                 op.query, min(wanted, MAX_K), tags=[*tags, _INDEXED], where=where
             )
+            for reason in hits.degraded:  # a store's search has no place for it
+                logging.getLogger(__name__).warning("the search may be incomplete: %s", reason)
             found = {
                 hit.memory_id: base.SearchItem(**_fields(hit), score=hit.score) for hit in hits
             }

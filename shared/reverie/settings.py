@@ -5,15 +5,7 @@ import re
 from pathlib import Path
 
 from reverie.errors import InvalidInput
-
-_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)([smhdw])")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-
-
-def duration(text: str) -> float | None:
-    """The seconds in `90m` or `2d`; None for any other text."""
-    match = _DURATION.fullmatch(text)
-    return float(match[1]) * _SECONDS[match[2]] if match else None
+from reverie.times import duration
 
 
 def parse_seconds(text: str, name: str) -> float:

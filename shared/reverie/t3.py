@@ -108,7 +108,7 @@ def parse(data: bytes) -> Announcement:
     try:
         return _decode(data)
     except _UNREADABLE:
-        with suppress(*_UNREADABLE):
+        with suppress(*_UNREADABLE):  # Worlds lists it as set aside
             return Announcement(None, msgspec.json.decode(data, type=_Pointer).memory_id)
     return Announcement()
 
@@ -139,12 +139,13 @@ def join(hrm: Hrm, messages: Iterable[Message]) -> list[int]:
             if event.content is None and event.memory_id == rows.record(row).memory_id:
                 hrm.announced.values[row] = True
         elif (
-            event.vectors
+            event.vectors is not None  # none at all, if the model refused the text
             and (event.embedding_model, event.embedding_revision) == ours
             and event.content == rows.content(row)
             and _fit(event.vectors, space.dimensions)
         ):
             hrm.announced.values[row] = True
-            given.setdefault(row, event.vectors)
+            if event.vectors:
+                given.setdefault(row, event.vectors)
     hrm.take_vectors(given)
     return late

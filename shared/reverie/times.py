@@ -21,6 +21,14 @@ _ISO = re.compile(
 )
 # Fewer digits are more likely a year or a compact date than a moment before March 1973.
 _UNIX = re.compile(r"\d{9,15}(\.\d+)?", re.ASCII)
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)([smhdw])")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+def duration(text: str) -> float | None:
+    """The seconds in `90m` or `2d`; None for any other text."""
+    match = _DURATION.fullmatch(text)
+    return float(match[1]) * _SECONDS[match[2]] if match else None
 
 
 def now() -> int:

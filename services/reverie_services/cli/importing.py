@@ -86,6 +86,9 @@ def _print_notes(tally: "Tally") -> None:
         note(f"{error.file}, line {error.line}: {error.reason}")
     if tally.failed > _ERRORS_PRINTED:
         note(f"... and {tally.failed - _ERRORS_PRINTED:,} more bad rows")
+    if tally.unembedded:
+        count = f"{tally.unembedded:,} of the agent's texts"
+        note(f"The model refused {count}, which match by keyword only. Recall's log names them.")
     if tally.ignored:
         note(f"Ignored, as no event has such a field: {', '.join(tally.ignored)}")
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, TypeAlias
 from reverie import Client, connect, times
 from reverie.ids import agent_for
 from reverie.log.bus import DEFAULT_URL
-from reverie.settings import duration
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -71,7 +70,7 @@ def client_for(arguments: argparse.Namespace) -> AbstractAsyncContextManager[Cli
 
 def time_text(text: str) -> str:
     """The time as the API takes it: `2d` becomes the moment two days ago."""
-    seconds = duration(text)
+    seconds = times.duration(text)
     if seconds is None or seconds * times.SECOND > times.now():
         return text
     return times.format_time(times.now() - round(seconds * times.SECOND))

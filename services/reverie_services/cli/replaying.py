@@ -54,11 +54,11 @@ async def replay(arguments: argparse.Namespace) -> None:
     snapshot = projection.started_from.get(hrm.agent)
     if arguments.from_snapshot and not snapshot:
         note(f"{hrm.agent} has no usable snapshot, so this replayed the whole log.")
-    clock = max(times.now(), hrm.progress.stored_at) if to is None else to
+    clock = hrm.progress.clock(times.now()) if to is None else to
     if to is not None:
         view = View(hrm, requests.View(as_of=times.format_time(to)), clock)
         hrm = hrm.rebuilt(view.happened, view.strays, view.entries)
-        hrm.progress = Progress(seq=view.seq)
+        hrm.progress = Progress(seq=view.seq, clock_went_back=hrm.progress.clock_went_back)
     await _embed_pending(hrm)
     stamp = "" if to is None else f"-{times.to_datetime(to):%Y%m%d-%H%M}"
     name = arguments.out or f"{hrm.agent}{stamp}.hrm"
@@ -79,6 +79,10 @@ async def _embed_pending(hrm: Hrm) -> None:
     rows = [row for row in np.flatnonzero(pending).tolist() if not hrm.share_vectors(row)]
     if not rows:
         return
+
+    def refused(_: str, reason: str) -> None:
+        note(f"A text has no vector, and will match by keyword only: {reason}")
+
     try:
         with (
             closing(Embedder(model_for(hrm.space))) as embedder,
@@ -86,7 +90,7 @@ async def _embed_pending(hrm: Hrm) -> None:
         ):
             for start in range(0, len(rows), 256):
                 batch = [row for row in rows[start : start + 256] if not hrm.share_vectors(row)]
-                vectors = await embedder.texts([hrm.rows.content(row) for row in batch])
+                vectors = await embedder.texts([hrm.rows.content(row) for row in batch], refused)
                 hrm.passages.attach(dict(zip(batch, vectors, strict=True)))
                 shown.update(256)
     except Unavailable as error:

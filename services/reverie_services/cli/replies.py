@@ -83,8 +83,8 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
         note("Dry run: nothing changed.")
     if cursor := getattr(reply, "cursor", None):
         note(f"There is more: --cursor={cursor}")
-    if getattr(reply, "truncated", False):
-        note("The reply was cut short to fit one NATS message.")
+    for reason in getattr(reply, "degraded", ()):
+        note(f"This may be incomplete: {reason}.")
 
 
 def _print_hits(reply: replies.Recalled) -> None:
@@ -96,8 +96,6 @@ def _print_hits(reply: replies.Recalled) -> None:
             text = "  ".join(f"{name} {share:+.3f}" for name, share in shares if share)
             rows.append(("", "", "", f"= {text}"))
     _print_rows(("score", "id", "occurred", "content"), rows, "No memories match.")
-    if reply.pending:
-        note(f"{reply.pending:,} memories are not embedded yet, and match by keyword only.")
 
 
 def _print_rows(header: tuple[str, ...], rows: Sequence[Sequence[object]], empty: str) -> None:

@@ -4,12 +4,14 @@ import argparse
 import asyncio
 import gc
 import importlib
+import logging
 import os
 import signal
 import sys
 from collections.abc import Awaitable
 from contextlib import suppress
 
+from reverie.log import problems
 from reverie.log.bus import open_bus
 from reverie_services import SERVICES
 from reverie_services.cli.options import Commands, add_command
@@ -28,15 +30,19 @@ def serve(arguments: argparse.Namespace) -> None:
     import structlog
     import uvloop
 
-    structlog.configure(
-        processors=[
-            structlog.contextvars.merge_contextvars,
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper("iso", utc=True),
-            structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty()),
-        ],
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
-    )
+    steps: list[structlog.typing.Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper("iso", utc=True),
+    ]
+    render = structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty())
+    structlog.configure([*steps, render], logger_factory=structlog.PrintLoggerFactory(sys.stderr))
+    # What a client also runs writes to the standard library's log.
+    handler = logging.StreamHandler()
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(render, foreign_pre_chain=steps))
+    problems.log.addHandler(handler)
+    problems.log.setLevel(logging.INFO)
+    problems.log.propagate = False
     structlog.contextvars.bind_contextvars(service=arguments.service)
     uvloop.run(until_signalled(_run(arguments.service, arguments.nats_url)))
 

@@ -13,7 +13,7 @@ from reverie_services.cli.output import cell, print_json, print_table
 
 def register(commands: Commands) -> None:
     parser = add_command(
-        commands, "status", "Show NATS and each service; exit 1 if one is down", run
+        commands, "status", "Show NATS and each service; exit 1 if one has a problem", run
     )
     parser.add_argument("--service", choices=SERVICES, help="ask only this one")
 
@@ -30,11 +30,12 @@ async def run(arguments: argparse.Namespace) -> int:
     else:
         rows = [("nats", "up", f"{url}, version {version}"), *map(_row, services)]
         print_table(("service", "state", "detail"), rows)
-    return 0 if all(service.ready for service in services) else 1
+    return 1 if any(service.problem for service in services) else 0
 
 
 def _row(status: ServiceStatus) -> tuple[str, str, str]:
     details = [f"{name} {cell(value)}" for name, value in status.figures.items()]
     if status.problem:
         details.insert(0, status.problem)
-    return status.service, "up" if status.ready else "down", ", ".join(details)
+    state = "down" if not status.ready else "degraded" if status.problem else "up"
+    return status.service, state, ", ".join(details)

@@ -33,6 +33,7 @@ class Tally(Struct):
     imported: int = 0
     duplicates: int = 0
     failed: int = 0
+    unembedded: int = 0  # of all the agent's memories
     seq: int = 0
     errors: list[RowError] = []  # the first of those that failed
     ignored: list[str] = []
@@ -103,6 +104,7 @@ class Upload:
                 try:
                     if waiting.done():
                         self._show(waiting.result().pending)
+                        self._tally.unembedded = waiting.result().unembedded
                         return
                 except Unavailable as error:
                     cause = str(error)

@@ -25,7 +25,8 @@ from reverie_services.cli.replies import print_reply
 
 # These are behind other commands: `import`, `events rejected` and `substrate`.
 _HIDDEN_VERBS = re.compile("append|.*rejected|substrate.*|constellation")
-_TIMES = frozenset({"ts", "occurred_at", "expires_at", "since", "until", "as_of", "known_at", "at"})
+_TIMES = frozenset({"ts", "occurred_at", "since", "until", "as_of", "known_at", "at"})
+_NAME_LISTS = ("tags", "derived_from")
 # Fields that may also be given without their option's name, in this order.
 _BARE = {
     "remember": ["content"],
@@ -62,10 +63,9 @@ async def run(verb: Verb[..., Any], arguments: argparse.Namespace) -> None:
         for value in (getattr(arguments, f"bare_{name}", None), getattr(arguments, name))
         if value is not None
     }
-    if verb.request is requests.Selection and "" in given.values():
-        # Read as absent, a shell variable that is not set would widen what is ended.
-        empty = next(name for name, value in given.items() if value == "")
-        raise InvalidInput(f"--{empty.replace('_', '-')} is empty")
+    if verb.request is requests.Selection:
+        _refuse_empty(arguments)
+    given |= {name: [*filter(None, given[name])] for name in _NAME_LISTS if name in given}
     request = convert(given, verb.request)
     if getattr(arguments, "file", None):
         reply = _read_file(arguments.file, request)
@@ -82,11 +82,23 @@ async def run(verb: Verb[..., Any], arguments: argparse.Namespace) -> None:
         print_reply(reply, request)
 
 
+def _refuse_empty(arguments: argparse.Namespace) -> None:
+    """A shell variable that is not set leaves an empty value, or a gap in a list of tags."""
+    values = [(name, getattr(arguments, name)) for name in requests.Selection.NEVER_EMPTY]
+    values += [
+        ("memory_id", arguments.bare_memory_id),
+        *(("tags", t) for t in arguments.tags or ()),
+    ]
+    for name, value in values:
+        if value == "":
+            raise InvalidInput(f"--{name.replace('_', '-')} is empty")
+
+
 def _read_file(name: str, request: Any) -> Any:
     from reverie.replay.opened import OpenedFile
 
     with Path(name).open("rb") as file:
-        return OpenedFile(file, name, warn=note).answer(request)
+        return OpenedFile(file, name).answer(request)
 
 
 async def _wait_for_erasure(client: Client) -> None:
@@ -140,6 +152,8 @@ def _option(name: str, shape: inspect.Type) -> dict[str, Any]:
     match shape:
         case _ if name in _TIMES:
             return {"help": description, "type": time_text, "metavar": "TIME"}
+        case _ if name == "expires_at":  # where the request itself reads a duration, as ahead
+            return {"help": f"{description}: a time, or such as 7d from now", "metavar": "TIME"}
         case _ if name == "embedding":
             return {"help": f"{description} (or @FILE or -)", "type": _embedding, "metavar": "JSON"}
         case inspect.BoolType():
@@ -159,8 +173,8 @@ def _option(name: str, shape: inspect.Type) -> dict[str, Any]:
 
 def _names(text: str) -> list[str]:
     if text.startswith("["):
-        return decode(text.encode(), list[str])
-    return [name.strip() for name in text.split(",") if name.strip()]
+        return decode(text.encode(), list[str]) or [""]
+    return [name.strip() for name in text.split(",")]
 
 
 def _embedding(text: str) -> object:

@@ -30,7 +30,8 @@ class Metrics:
     async def text(self, bus: Bus) -> bytes:
         scraped, gauges = CollectorRegistry(), dict[str, Gauge]()
         for status in await statuses(bus):
-            for name, value in ({"up": status.ready} | status.figures).items():
+            health = {"up": status.ready, "degraded": status.problem is not None}
+            for name, value in (health | status.figures).items():
                 if not isinstance(value, str):
                     if name not in gauges:
                         gauges[name] = Gauge(f"reverie_{name}", name, ["service"], registry=scraped)

@@ -1,8 +1,11 @@
-"""Embeds new rows and announces every row on T3_MEMORY: at least once, and in each agent's order.
+"""Embeds new rows and announces every row on T3_MEMORY, at least once.
 
 There is no queue to lose. The work is whatever rows are not yet marked as announced, and a restart
 learns those marks from T3_MEMORY itself. Of a shard's replicas one leads, and the others wait for
 the marks that its announcements bring.
+
+An agent's rows go out in order, but for an erase, which goes ahead of the backlog. No version that
+it erased is announced after it. A text that the model refuses is announced with no vectors.
 """
 
 import asyncio
@@ -15,15 +18,17 @@ import structlog
 from reverie import t3
 from reverie.embedding.embedder import Embedder
 from reverie.embedding.space import Vector
-from reverie.errors import ReverieError, Unavailable, whereabouts
+from reverie.errors import Unavailable
+from reverie.hrm.columns import Array
 from reverie.hrm.medium import Hrm
-from reverie.hrm.rows import ERASED, NOT_A_VERSION, SYNTHETIC
+from reverie.hrm.rows import ERASE, ERASED, NOT_A_VERSION, SYNTHETIC
 from reverie.log.bus import Bus
 
 _BATCH_ROWS = 64
 _BATCH_CHARACTERS = 64_000
 _AGENTS_AT_ONCE = 16
 _SMALL_BACKLOG = 4
+_WORK = "embedding"
 _DONE = "announced"  # in an HRM's caches: all rows before this one are
 
 log = structlog.get_logger()
@@ -36,6 +41,7 @@ class _Backlog:
         self.hrm, self.done = hrm, done
         self.advanced = asyncio.Event()
         self.news = asyncio.Event()
+        self.publishing = asyncio.Lock()
         self.task: asyncio.Task[None]
 
     def advance(self, done: int) -> None:
@@ -46,11 +52,16 @@ class _Backlog:
 
 class Announcer:
     def __init__(self, bus: Bus, embedder: Embedder) -> None:
-        self.problem: str | None = None  # why the last attempt failed, until one succeeds
         self._bus, self._embedder = bus, embedder
         self._backlogs: dict[str, _Backlog] = {}
+        self.refused = 0  # passages that the model would not embed
         self._leading = False
         self._turns = asyncio.Semaphore(_AGENTS_AT_ONCE)
+
+    @property
+    def problem(self) -> str | None:
+        """Why the last attempt failed, until one succeeds."""
+        return self._bus.problems.of(_WORK)
 
     def wake(self, hrm: Hrm) -> None:
         """Starts on the agent's new rows, unless that is under way."""
@@ -95,25 +106,36 @@ class Announcer:
                 if self.problem:
                     raise Unavailable(f"vectors are delayed: {self.problem}") from None
 
+    async def hurry_erases(self, hrm: Hrm) -> None:
+        """Announces the agent's erases now, whatever is still to be embedded before them."""
+        if self._leading and (backlog := self._backlogs.get(hrm.agent)):
+            erases = (hrm.rows.flags.view() & ERASE != 0) & (hrm.announced.view() == 0)
+            rows = np.flatnonzero(erases).tolist()
+            for start in range(0, len(rows), _BATCH_ROWS):
+                async with backlog.publishing:
+                    await self._announce(hrm, rows[start : start + _BATCH_ROWS], {})
+
+    def retry_refused(self, hrm: Hrm) -> None:
+        """Gives the model another try at the texts that it refused."""
+        if self._leading and hrm.agent not in self._backlogs and len(rows := _refused_rows(hrm)):
+            hrm.announced.view()[rows] = False
+            hrm.caches.pop(_DONE, None)
+            self.wake(hrm)
+
     async def _work(self, backlog: _Backlog) -> None:
         hrm, delay = backlog.hrm, 0.1
         while backlog.done < len(hrm.rows):
-            try:
+            with self._bus.problems.attempt(_WORK):
                 await (self._drain(backlog) if self._leading else self._trail(backlog))
-            except Exception as error:
-                if not isinstance(error, ReverieError):
-                    log.error("announcing failed", agent=hrm.agent, where=whereabouts(error))
-                elif self.problem is None:
-                    log.warning("announcing is delayed", reason=str(error))
-                self.problem = str(error) if isinstance(error, ReverieError) else "internal error"
-                await asyncio.sleep(delay := min(delay * 2, 5))
+                continue
+            await asyncio.sleep(delay := min(delay * 2, 5))
         hrm.caches[_DONE] = backlog.done
         del self._backlogs[hrm.agent]
 
     async def _trail(self, backlog: _Backlog) -> None:
         backlog.news.clear()
         backlog.advance(_marked_from(backlog.hrm, backlog.done))
-        self.problem = None
+        self._bus.problems.clear(_WORK)
         if backlog.done < len(backlog.hrm.rows):
             await backlog.news.wait()
 
@@ -132,42 +154,65 @@ class Announcer:
                 publishing = asyncio.create_task(self._publish(backlog, rows, end, recent))
             await publishing
         finally:
-            publishing.cancel()
+            if not publishing.cancel() and not publishing.cancelled():
+                publishing.exception()  # one failure is enough to report
 
     async def _embed(
         self, hrm: Hrm, rows: list[int], known: dict[str, list[Vector]]
     ) -> dict[str, list[Vector]]:
         """The vectors of these rows' texts, for rows that have none."""
         texts = {
-            hrm.rows.content(row): None
+            hrm.rows.content(row): row
             for row in rows
             if not hrm.rows.flags.values[row] & NOT_A_VERSION and not hrm.share_vectors(row)
         }
+
+        def refused(text: str, reason: str) -> None:
+            where = {"agent": hrm.agent, "memory_id": hrm.rows.record(texts[text]).memory_id}
+            self.refused += 1
+            log.warning("the model refused a text", **where, reason=reason)
+
         vectors = {text: known[text] for text in texts if text in known}
         if new := [text for text in texts if text not in vectors]:
             real = any(not hrm.rows.flags.values[row] & SYNTHETIC for row in rows)
             urgent = real and self.waiting(hrm.agent) <= _SMALL_BACKLOG and not self._turns.locked()
             async with self._turns:
-                vectors |= zip(new, await self._embedder.texts(new, urgent=urgent), strict=True)
+                embedded = await self._embedder.texts(new, refused, urgent=urgent)
+            vectors |= zip(new, embedded, strict=True)
         return vectors
 
     async def _publish(
         self, backlog: _Backlog, rows: list[int], end: int, fresh: dict[str, list[Vector]]
     ) -> None:
-        hrm, flags = backlog.hrm, backlog.hrm.rows.flags
+        async with backlog.publishing:
+            await self._announce(backlog.hrm, rows, fresh)
+        self._bus.problems.clear(_WORK)
+        backlog.advance(end)
+
+    async def _announce(self, hrm: Hrm, rows: list[int], fresh: dict[str, list[Vector]]) -> None:
         vectors = {
             row: hrm.passages.vectors(row) or fresh.get(hrm.rows.content(row), [])
             for row in rows
-            if not flags.values[row] & ERASED
+            if not hrm.rows.flags.values[row] & ERASED and not hrm.announced.values[row]
         }
-        await self._bus.store(
-            [one for row, own in vectors.items() for one in t3.announcements(hrm, row, own)]
-        )
+        messages = []
+        for row, own in vectors.items():
+            made = t3.announcements(hrm, row, own)
+            if len(made[0][1]) <= self._bus.max_payload:
+                messages += made
+            else:  # its vectors serve this process, and the next one makes them again
+                where = {"agent": hrm.agent, "memory_id": hrm.rows.record(row).memory_id}
+                log.warning("a memory is too large to announce: raise max_payload", **where)
+        await self._bus.store(messages)
         for row in vectors:
             hrm.announced.values[row] = True
         hrm.take_vectors({row: own for row, own in vectors.items() if own})
-        self.problem = None
-        backlog.advance(end)
+
+
+def _refused_rows(hrm: Hrm) -> Array:
+    """The versions that were announced with no vectors."""
+    bare = (hrm.passages.count.view() == 0) & (hrm.announced.view() != 0)
+    return np.flatnonzero(bare & (hrm.rows.flags.view() & NOT_A_VERSION == 0))
 
 
 def forget_announcements(hrm: Hrm) -> None:

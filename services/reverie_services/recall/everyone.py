@@ -7,6 +7,7 @@ from itertools import islice
 from reverie import times
 from reverie.api import paging, replies, requests, simulation
 from reverie.hrm import reads
+from reverie.hrm.medium import CLOCK_SLACK
 from reverie.ids import is_agent
 from reverie_services.recall.live import Live
 from reverie_services.recall.residence import summary_of
@@ -68,12 +69,13 @@ class Everyone:
         residence = self._live.residence
         known = {name: own.progress for name, own in residence.away.items()}
         known |= {name: hrm.progress for name, hrm in residence.hrms.items()}
-        quiet_since = times.now() - request.idle_seconds * times.SECOND
+        now = times.now()
+        quiet_since = now - request.idle_seconds * times.SECOND
         due = (
             (agent, progress.last_fact_seq)
             for agent in (known if request.agents is None else known.keys() & request.agents)
             if (progress := known[agent]).last_fact_seq > progress.rested.get(request.job, 0)
-            if progress.last_fact_at <= quiet_since
+            if not quiet_since < progress.last_fact_at <= now + CLOCK_SLACK
             if is_agent(agent) and not self._live.announcer.waiting(agent)
         )
         return simulation.Idle(dict(islice(due, _DUE_AT_ONCE)))

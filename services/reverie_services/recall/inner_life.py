@@ -5,43 +5,49 @@ from itertools import combinations
 
 import numpy as np
 
-from reverie import events, times
+from reverie import events
 from reverie.abstraction.categories import UNKNOWN, Abstraction
 from reverie.abstraction.index import index_of
 from reverie.api import paging, requests, simulation
 from reverie.embedding.space import Vector
 from reverie.embedding.vectors import quantise
-from reverie.hrm import reads
+from reverie.errors import Unavailable
+from reverie.hrm import erasure, reads
 from reverie.hrm.view import View
 from reverie.ids import code_of, pair_key
 from reverie.ranking import shortlist
 from reverie.simulation import journal
 from reverie_services.recall.live import Live
 from reverie_services.recall.reads import Reads
-from reverie_services.recall.writes import Writes
+from reverie_services.recall.writer import Writer
 
 _EPISODE_CHARACTERS = 2000
 _INDEXED_ROWS_A_TURN = 1000
 
 
 class InnerLife:
-    def __init__(self, live: Live, reads: Reads, writes: Writes) -> None:
-        self._live, self._reads, self._writes = live, reads, writes
+    def __init__(self, live: Live, reads: Reads, writer: Writer) -> None:
+        self._live, self._reads, self._writer = live, reads, writer
+
+    async def _note(self, agent: str, event: events.Noted) -> int:
+        return (await self._writer.write_one(agent, event)).seq
 
     async def shortlist(self, agent: str, request: simulation.Shortlist) -> simulation.Gathered:
-        view = await self._reads.view(agent, request)
-        soul = await self._soul(view)
+        soul = await self._soul(await self._reads.view(agent, request))
         if request.prompt:
             recall = requests.Recall(request.prompt, k=shortlist.NEIGHBOURS)
             prompted = await self._reads.search(agent, request, recall)
+            if prompted[1] is None:  # what is made of these rows is kept, and cannot say so
+                raise Unavailable(prompted[0].degraded[-1])
             view = prompted[0].view
         else:
-            await self._live.let_vectors_follow(view.hrm)
-            prompted, view = None, View(view.hrm, request, times.now())
+            await self._live.let_vectors_follow(await self._live.residence.hrm(agent))
+            prompted, view = None, await self._reads.view(agent, request)
         return shortlist.gather(view, request, prompted, soul, self._reads.max_bytes)
 
     async def _soul(self, view: View) -> Vector | None:
-        if (identity := view.hrm.journal.latest(events.Identity, view.entries)) is None:
+        identity = view.hrm.journal.latest(events.Identity, view.entries)
+        if identity is None or identity.content.isspace():  # which only a raw event can be
             return None
         if view.hrm.caches.get("soul", (None,))[0] != identity.content:
             embedded = await self._live.embedder.query(identity.content)
@@ -53,14 +59,14 @@ class InnerLife:
         view = await self._reads.view(agent, request)
         table = view.hrm.rows
         rows = [row for row in map(view.row_of, request.memory_ids) if row is not None]
-        admitted = reads.memories_at(table, (row for row in rows if view.admitted[row]))
+        admitted = [row for row in rows if view.admitted[row]]
         known = [
             name
             for name in request.memory_ids
-            if table.last_of(name) >= 0 or table.was_erased(name)
+            if table.last_of(name) >= 0 or erasure.was_erased(view.hrm, name)
         ]
-        page = paging.fitting(admitted, self._reads.max_bytes // 2)
-        return simulation.LookedUp(page, known, view.viewpoint)
+        page = paging.fitting(reads.memories_at(table, admitted), self._reads.max_bytes // 2)
+        return simulation.LookedUp(page, known, view.viewpoint, len(page) < len(admitted))
 
     async def dreams(self, agent: str, request: simulation.Dreams) -> simulation.DreamJournal:
         return journal.dreams(
@@ -70,14 +76,14 @@ class InnerLife:
     async def identity(self, agent: str, request: simulation.Identity) -> simulation.Self:
         if request.content:
             event = events.Identity(request.content, event_id=request.event_id)
-            return simulation.Self(request.content, await self._writes.note(agent, event))
+            return simulation.Self(request.content, await self._note(agent, event))
         view = await self._reads.view(agent, requests.View())
         stated = view.hrm.journal.latest(events.Identity, view.entries)
         return simulation.Self(stated.content if stated else None, view.seq)
 
     async def trust(self, agent: str, request: simulation.Trust) -> simulation.Noted:
         event = events.Trust(request.source, request.trust, event_id=request.event_id)
-        return simulation.Noted(await self._writes.note(agent, event))
+        return simulation.Noted(await self._note(agent, event))
 
     async def categorize(self, agent: str, request: simulation.Categorize) -> simulation.Category:
         return Abstraction(await self._indexed_view(agent, request)).categorize(request.entity)
@@ -123,7 +129,7 @@ class InnerLife:
             basis_seq=request.basis_seq,
             event_id=request.event_id,
         )
-        seq = await self._writes.note(agent, event)
+        seq = await self._note(agent, event)
         entries = (await self._live.residence.hrm(agent)).journal
         same = entries.of_kind(events.Imagined, entries.seq.view() <= seq, request.pair)
         return simulation.Counted(max(1, int(np.count_nonzero(same))), seq)

@@ -1,6 +1,7 @@
 """A shard's HRMs, kept up with the log and with T3_MEMORY."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 
 import structlog
@@ -8,6 +9,8 @@ import structlog
 from reverie import settings
 from reverie.api.server import run_together
 from reverie.embedding.embedder import Embedder
+from reverie.embedding.space import PROBE
+from reverie.embedding.vectors import QueryVector
 from reverie.errors import InvalidInput, ReverieError, Unavailable
 from reverie.hrm.medium import Hrm
 from reverie.log import state, streams, subjects
@@ -16,14 +19,18 @@ from reverie.log.follower import Follower
 from reverie.log.lease import under_lease
 from reverie.log.message import START, Checkpoint, Message
 from reverie.log.tail import Tail
-from reverie.replay.projection import SPACE_KEY
+from reverie.replay.projection import SPACE_KEY, close_finished_erasures
 from reverie.sharding import Shard
 from reverie_services.recall.announcer import Announcer, forget_announcements
 from reverie_services.recall.residence import Residence
+from reverie_services.recall.turns import map_in_turns
 
 _WATCH_SECONDS = 1.0
 _SHORT_BACKLOG = 32
 _MOMENT_SECONDS = 0.25
+_QUERY_SECONDS = 5
+_REFUSED_SECONDS = 86_400  # between tries at the texts that the model refused
+QUERIES = "embedding queries"
 log = structlog.get_logger()
 
 
@@ -40,9 +47,9 @@ class Live:
         )
 
     async def run(self) -> None:
-        announcing = under_lease(self.bus, f"announce-{self.shard.name}", self.announcer.lead)
+        announcing = under_lease(self.bus, f"announce-{self.shard.name}", self._lead)
         try:
-            await run_together(self.follower.run(), announcing, self._watch())
+            await run_together(self.follower.run(), announcing, self._watch(), self._watch_model())
         finally:
             await self._stop_work()
 
@@ -60,9 +67,38 @@ class Live:
         """Waits a moment for a short backlog, so that a read just after a write is complete."""
         seq = hrm.progress.last_fact_seq if facts_only else hrm.progress.seq
         if 0 < self.announcer.waiting(hrm.agent) <= _SHORT_BACKLOG and not self.announcer.problem:
-            with suppress(TimeoutError):
+            with suppress(TimeoutError):  # the reply counts them as pending
                 async with asyncio.timeout(_MOMENT_SECONDS):
                     await self.announcer.reach(hrm, seq)
+
+    async def query_vector(self, embedding: Awaitable[QueryVector]) -> QueryVector | str:
+        """The vector, or why there is none."""
+        try:
+            async with asyncio.timeout(_QUERY_SECONDS):
+                vector = await embedding
+        except (Unavailable, TimeoutError) as error:
+            reason = str(error) or f"the model did not answer in {_QUERY_SECONDS} s"
+            self.bus.problems.report(QUERIES, reason)
+            return reason
+        self.bus.problems.clear(QUERIES)
+        return vector
+
+    async def _lead(self) -> None:
+        async def retry_refused() -> None:
+            while True:
+                while self.follower.problem:
+                    await asyncio.sleep(_WATCH_SECONDS)
+                await map_in_turns(self.announcer.retry_refused, [*self.residence.hrms.values()])
+                await asyncio.sleep(_REFUSED_SECONDS)
+
+        await run_together(self.announcer.lead(), retry_refused())
+
+    async def _watch_model(self) -> None:
+        """So that the status recovers with the model, and not only with the next query."""
+        while True:
+            await asyncio.sleep(2 * _WATCH_SECONDS)
+            if self.bus.problems.of(QUERIES):
+                await self.query_vector(self.embedder.query(PROBE))
 
     def _new_residence(self) -> Residence:
         return Residence(
@@ -101,12 +137,14 @@ class Live:
         await self.announcer.stop()
 
     async def _see_erasure_through(self, hrm: Hrm) -> None:
-        """Asks the replay service, again and again, until the log says that it has finished."""
+        """Asks the replay service, again and again, until it has finished."""
         while hrm.progress.erasures:
-            with suppress(Unavailable):
-                await self.announcer.reach(hrm, hrm.progress.last_erasure)
-                await self.bus.send(subjects.erasure(hrm.agent))
-            await asyncio.sleep(0.25)
+            with self.bus.problems.attempt("erasing", Unavailable):
+                await self.announcer.hurry_erases(hrm)
+                await close_finished_erasures(self.bus, hrm)
+                if hrm.progress.erasures:
+                    await self.bus.send(subjects.erasure(hrm.agent))
+            await asyncio.sleep(_MOMENT_SECONDS)
         del self._erasing[hrm.agent]
 
     async def _follow_t3(self, residence: Residence) -> None:
@@ -125,7 +163,7 @@ class Live:
                 batch = arrivals[:]
                 try:
                     await self.follower.fresh()
-                except ReverieError:
+                except ReverieError:  # which the follower reports
                     await asyncio.sleep(_WATCH_SECONDS)
                     continue
                 del arrivals[: len(batch)]
@@ -141,7 +179,7 @@ class Live:
                 continue
             residence = self.residence
             residence.tidy()
-            with suppress(Unavailable):
+            with self.bus.problems.attempt(f"checking {streams.T3}", Unavailable):
                 # A replica that was paused can announce a text after its erasure has finished.
                 late = residence.projection.late
                 await streams.delete_messages(self.bus, streams.T3, doomed := late[:1000])

@@ -1,13 +1,11 @@
 """The read verbs."""
 
 import asyncio
-from contextlib import suppress
 
 from reverie import times
 from reverie.api import observing, replies, requests
 from reverie.embedding.vectors import QueryVector
-from reverie.errors import Unavailable
-from reverie.hrm import reads, where
+from reverie.hrm import reads
 from reverie.hrm.diff import diff
 from reverie.hrm.medium import Hrm
 from reverie.hrm.view import View
@@ -15,8 +13,7 @@ from reverie.observing import constellation
 from reverie.observing.layout import Layout
 from reverie.ranking.search import Search
 from reverie_services.recall.live import Live
-
-_QUERY_SECONDS = 5
+from reverie_services.recall.turns import index_keys
 
 
 class Reads:
@@ -33,8 +30,7 @@ class Reads:
 
     async def _ready(self, agent: str, request: requests.View) -> Hrm:
         hrm = await self._live.fresh(agent, request.after_seq)
-        for _ in where.preparing(hrm, request.where or {}):
-            await asyncio.sleep(0)
+        await index_keys(hrm, request)
         return hrm
 
     async def recall(self, agent: str, request: requests.Recall) -> replies.Recalled:
@@ -47,18 +43,21 @@ class Reads:
         """A search that is ready to finish. The query is embedded while the scan begins."""
         embedding = self._live.embedder.query(request.query)
         try:
-            hrm = await self._ready(agent, view)
+            hrm = await self._live.fresh(agent, view.after_seq)
             facts_only = not (view.include_synthetic or view.allow_future)
             await self._live.let_vectors_follow(hrm, facts_only=facts_only)
+            await index_keys(hrm, view)
             search = Search(View(hrm, view, times.now()), request)
-            erased, vector = hrm.progress.last_erasure, None
-            with suppress(Unavailable, TimeoutError):  # keywords still answer
-                async with asyncio.timeout(_QUERY_SECONDS):
-                    vector = await embedding
+            erased = hrm.progress.last_erasure
+            vector = await self._live.query_vector(embedding)
         finally:
-            embedding.cancel()
+            if not embedding.cancel() and not embedding.cancelled():
+                embedding.exception()  # a failure that the request did not get to is no news
         if hrm.progress.last_erasure != erased:
             search = Search(View(hrm, view, times.now()), request)
+        if isinstance(vector, str):  # keywords still answer
+            search.lacks_vector(vector)
+            return search, None
         return search, vector
 
     async def get(self, agent: str, request: requests.Get) -> replies.Found:
@@ -74,8 +73,7 @@ class Reads:
         return reads.stats(await self.view(agent, request))
 
     async def diff(self, agent: str, request: requests.Diff) -> replies.Changes:
-        hrm = await self._live.fresh(agent, request.after_seq)
-        return diff(hrm, request, times.now(), self.max_bytes)
+        return diff(await self._ready(agent, request), request, times.now(), self.max_bytes)
 
     async def constellation(self, agent: str, request: observing.Constellation) -> observing.Sky:
         hrm = await self._live.fresh(agent, request.after_seq)
@@ -84,4 +82,5 @@ class Reads:
             if training := constellation.training_set(hrm):
                 layout = await asyncio.to_thread(Layout, training[0])
                 hrm.caches["chart"] = constellation.Chart(layout, training[1])
+        await index_keys(hrm, request)
         return constellation.sky(View(hrm, request, times.now()), request, self.max_bytes)

@@ -14,6 +14,7 @@ from msgspec import Struct
 from reverie import times
 from reverie.api import requests
 from reverie.embedding.space import Space
+from reverie.errors import described
 from reverie.hrm import reads
 from reverie.hrm.medium import Hrm, Progress
 from reverie.hrm.view import View
@@ -24,6 +25,7 @@ from reverie.replay.projection import Projection, logged_agents
 from reverie.sharding import Shard
 
 IDLE_SECONDS = 5.0
+_RETURNING = "loading an agent"
 _BYTES_AN_EVENT = 1000  # only to size the groups that are loaded at a start
 _BYTES_AN_AGENT = 40_000  # its objects, apart from the columns' contents
 
@@ -145,8 +147,10 @@ class Residence:
     def _return(self, agent: str) -> asyncio.Task[None]:
         def finished(task: asyncio.Task[None]) -> None:
             del self._returning[agent]
-            if not task.cancelled():
-                task.exception()  # whoever is waiting gets it; else `tidy` tries again
+            if task.cancelled() or (error := task.exception()) is None:
+                self._bus.problems.clear(_RETURNING)
+            elif agent in self._written_while_away:  # `tidy` tries again; else the caller is told
+                self._bus.problems.report(_RETURNING, f"{agent}: {described(error)}")
 
         if agent not in self._returning:
             self._returning[agent] = asyncio.create_task(self._bring([agent]))

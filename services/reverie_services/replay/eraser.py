@@ -1,15 +1,18 @@
 """Carrying an erasure through the log, T3_MEMORY and the snapshots.
 
 Every step can be repeated, and the erasure stays open until the last. So after a crash it simply
-starts again.
+starts again. The log's messages go after every other stream's, since it is their absence that
+shows an erasure to be finished.
 """
+
+import asyncio
 
 import msgspec
 import numpy as np
 
 from reverie import events, t3
 from reverie.api.client import Client
-from reverie.hrm.erasure import EVERYTHING
+from reverie.hrm.erasure import EVERYTHING, taken_key
 from reverie.hrm.medium import Hrm
 from reverie.hrm.rows import ERASE
 from reverie.log import state, streams, subjects, tail
@@ -20,36 +23,45 @@ from reverie.replay.keeping import snapshot_agent
 from reverie.replay.projection import Projection, current_space
 
 _RECORD_SIZE = 10_000  # sequences and hashes that fit one message
+_DELETIONS_A_TURN = 16
 
 
-async def erase(bus: Bus, agent: str, keep: int) -> int:
-    """How many log messages were deleted."""
+async def erase(bus: Bus, agent: str, keep: int, turns: asyncio.Lock) -> int:
+    """How many log messages were deleted. Erasures take `turns` to delete, at one shared pace."""
+
+    async def delete(stream: str, sequences: list[int]) -> None:
+        for start in range(0, len(sequences), _DELETIONS_A_TURN):
+            async with turns:
+                some = sequences[start : start + _DELETIONS_A_TURN]
+                await streams.delete_messages(bus, stream, some)
+
     await streams.declare_streams(bus, [streams.SNAPSHOTS, streams.T3])
     projection = Projection(bus, await current_space(bus))
     await projection.load([agent])
     projection, doomed = await _record_doomed(projection, agent)
     hrm = projection.hrm(agent)
-    erase_rows = [
-        row
-        for row in np.flatnonzero(hrm.rows.flags.view() & ERASE).tolist()
-        if hrm.rows.seq.values[row] in hrm.progress.erasures
-    ]
-    # Recall announces in order, so after the erase itself no vector of the memory can follow.
+    erase_rows = _open_erases(hrm)
+    # Once recall has announced the erase itself, no vector of the memory can follow.
     if not hrm.progress.erasures or not all(hrm.announced.values[row] for row in erase_rows):
         return 0
     if erase_rows:
-        await streams.delete_messages(bus, streams.T3, await _announcements(bus, hrm, erase_rows))
-    # Newest first: whatever a crash leaves is then a history that could have been.
-    await streams.delete_messages(bus, streams.MEMORY, sorted(doomed, reverse=True))
+        await delete(streams.T3, await _announcements(bus, hrm, erase_rows))
     stored = (await snapshots.listed(bus, agent)).get(agent, [])
     clean = [own for own in stored if own.manifest.log_seq >= hrm.progress.last_erasure]
     await snapshots.prune(bus, agent, clean, thorough=True)
+    # Newest first: whatever a crash leaves is then a history that could have been.
+    await delete(streams.MEMORY, sorted(doomed, reverse=True))
     if erase_rows and await state.get(bus, state.WORLDS_HAS_RUN, bool):
         await Client(bus, None).sync_worlds()
     await _append(bus, agent, events.Erased(completed=projection.log.seq))
     if stored and not clean:  # so that the next start is as quick as before
         await snapshot_agent(await projection.advanced(agent), agent, keep)
     return len(doomed)
+
+
+def _open_erases(hrm: Hrm) -> list[int]:
+    rows = np.flatnonzero(hrm.rows.flags.view() & ERASE).tolist()
+    return [row for row in rows if hrm.rows.seq.values[row] in hrm.progress.erasures]
 
 
 async def _record_doomed(projection: Projection, agent: str) -> tuple[Projection, set[int]]:
@@ -59,15 +71,18 @@ async def _record_doomed(projection: Projection, agent: str) -> tuple[Projection
     """
     named: set[int] = set()
     while True:
-        erasures = projection.hrm(agent).progress.erasures.values()
-        new = [item for doomed in erasures for item in doomed.items() if item[0] not in named]
-        if not new:
+        hrm = projection.hrm(agent)
+        doomed = {seq: key for own in hrm.progress.erasures.values() for seq, key in own.items()}
+        sequences = [seq for seq in doomed if seq not in named]
+        if not sequences:
             return projection, named
-        for start in range(0, len(new), _RECORD_SIZE):
-            sequences, hashes = zip(*new[start : start + _RECORD_SIZE], strict=True)
-            record = events.Erased(list(sequences), list(filter(None, hashes)))
-            await _append(projection.bus, agent, record)
-            named.update(sequences)
+        taken = [name for row in _open_erases(hrm) for name in hrm.rows.record(row).derived_from]
+        hashes = [doomed[seq] for seq in sequences if doomed[seq]]
+        hashes += [taken_key(name).hex() for name in taken]
+        for start in range(0, max(len(sequences), len(hashes)), _RECORD_SIZE):
+            part = slice(start, start + _RECORD_SIZE)
+            await _append(projection.bus, agent, events.Erased(sequences[part], hashes[part]))
+        named.update(sequences)
         projection = await projection.advanced(agent)
 
 

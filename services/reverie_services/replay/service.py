@@ -3,16 +3,15 @@
 import asyncio
 from contextlib import suppress
 
-import structlog
 from nats.aio.msg import Msg
 
 from reverie import settings, times
 from reverie.api.replies import Figures, ServiceStatus
-from reverie.api.server import Server, run_together
+from reverie.api.server import Server
 from reverie.errors import ReverieError
 from reverie.ids import is_agent
 from reverie.log import streams, subjects
-from reverie.log.bus import Bus
+from reverie.log.bus import Bus, stop
 from reverie.log.lease import under_lease
 from reverie.replay import keeping, snapshots
 from reverie.substrate import history
@@ -20,8 +19,9 @@ from reverie_services.replay.eraser import erase
 
 YIELDS_CPU = True
 _RETRY_SECONDS = 30
-
-log = structlog.get_logger()
+_ERASURE_RETRY_SECONDS = 0.5
+_ERASURES_AT_ONCE = 32  # each holds its agent's HRM
+_SNAPSHOTS = "taking snapshots"
 
 
 class Replay:
@@ -29,50 +29,53 @@ class Replay:
         self._bus = bus
         self._interval = settings.seconds("REVERIE_SNAPSHOT_INTERVAL", 3600)
         self._keep = settings.whole("REVERIE_SNAPSHOT_KEEP", keeping.DEFAULT_KEEP, least=1)
-        self._to_erase: dict[str, None] = {}
-        self._asked = asyncio.Event()
-        self._problems: dict[str, str] = {}
+        self._erasing: dict[str, asyncio.Task[None]] = {}
+        self._room, self._turns = asyncio.Semaphore(_ERASURES_AT_ONCE), asyncio.Lock()
         self._snapshots = self._erased = 0
 
-    def status(self) -> ServiceStatus:
+    async def status(self) -> ServiceStatus:
         figures: Figures = {"snapshots": self._snapshots, "erased": self._erased}
-        return ServiceStatus("replay", True, "; ".join(self._problems.values()) or None, figures)
+        return ServiceStatus("replay", True, None, figures)
 
     async def ask_to_erase(self, message: Msg) -> ServiceStatus:
-        if is_agent(agent := message.subject.rpartition(".")[2]):
-            self._to_erase[agent] = None
-            self._asked.set()
-        return self.status()
+        agent = message.subject.rpartition(".")[2]
+        if is_agent(agent) and agent not in self._erasing:
+            self._erasing[agent] = asyncio.create_task(self._erase(agent))
+        return await self.status()
 
-    async def erase_when_asked(self) -> None:
-        while await self._asked.wait():
-            self._asked.clear()
-            for agent in list(self._to_erase):
-                try:
-                    self._erased += await erase(self._bus, agent, self._keep)
-                    self._problems.pop("erasure", None)
-                except ReverieError as error:  # recall asks again for as long as it is open
-                    self._failed("erasure", error)
-                del self._to_erase[agent]
+    async def stop(self) -> None:
+        await asyncio.gather(*map(stop, self._erasing.values()))
+
+    async def _erase(self, agent: str) -> None:
+        """Tries until a run succeeds, if only by finding that another replica did the work."""
+        work = f"erasing for {agent}"
+        while True:
+            with self._bus.problems.attempt(work):
+                async with self._room:
+                    deleted = await erase(self._bus, agent, self._keep, self._turns)
+                self._erased += deleted
+                break
+            await asyncio.sleep(_ERASURE_RETRY_SECONDS)
+        del self._erasing[agent]
 
     async def snapshot_on_schedule(self) -> None:
         if not self._interval:
             return
         changes, delay = keeping.Changes(self._bus), self._interval
-        with suppress(ReverieError):
+        with suppress(ReverieError):  # then it waits a whole interval
             delay -= await self._seconds_since_last_round()
-        while True:
-            await asyncio.sleep(delay)
-            try:
-                agents = await changes.agents()
-                await keeping.snapshot_agents(self._bus, agents, self._keep, self._count)
-                if stored := await history.snapshot(self._bus, if_changed=True):
-                    self._count(stored)
-                self._problems.pop("snapshot", None)
-                delay = self._interval
-            except ReverieError as error:
-                self._failed("snapshot", error)
+        try:
+            while True:
+                await asyncio.sleep(delay)
                 delay = min(self._interval, _RETRY_SECONDS)
+                with self._bus.problems.attempt(_SNAPSHOTS):
+                    agents = await changes.agents()
+                    await keeping.snapshot_agents(self._bus, agents, self._keep, self._count)
+                    if stored := await history.snapshot(self._bus, if_changed=True):
+                        self._count(stored)
+                    delay = self._interval
+        finally:
+            self._bus.problems.clear(_SNAPSHOTS)
 
     async def _seconds_since_last_round(self) -> float:
         """So that a machine that restarts more often than the interval still gets snapshots."""
@@ -85,19 +88,15 @@ class Replay:
     def _count(self, stored: snapshots.Stored) -> None:
         self._snapshots += 1
 
-    def _failed(self, work: str, error: ReverieError) -> None:
-        problem = f"{work} is delayed: {error}"
-        if self._problems.get(work) != problem:
-            log.warning(f"{work} is delayed", reason=str(error))
-        self._problems[work] = problem
-
 
 async def run(bus: Bus) -> None:
     await streams.prepare(bus)
     replay = Replay(bus)
-    async with Server(bus, "replay") as server:
-        await server.on(subjects.erasure("*"), replay.ask_to_erase)
-        await server.report(replay.status)
-        await run_together(
-            replay.erase_when_asked(), under_lease(bus, "snapshots", replay.snapshot_on_schedule)
-        )
+    try:
+        async with Server(bus, "replay") as server:
+            await server.on(subjects.erasure("*"), replay.ask_to_erase)
+            await server.report(replay.status, [streams.MEMORY, streams.T3, streams.SNAPSHOTS])
+            await under_lease(bus, "snapshots", replay.snapshot_on_schedule)
+            await asyncio.Event().wait()
+    finally:
+        await replay.stop()

@@ -47,7 +47,7 @@ class Substrate:
                     await self._changed.wait()
             self._changed.clear()
             if self.follower.problem is None:
-                with suppress(Unavailable):
+                with suppress(Unavailable):  # the next report says the same
                     body = msgspec.json.encode(self._collective.status())
                     await self._bus.send(subjects.PHI, body)
             await asyncio.sleep(_REPORT_GAP_SECONDS)
@@ -69,7 +69,7 @@ class Substrate:
         await self.follower.fresh()
         return replies.Rejections(self._collective.tally.rejections, None)
 
-    def status(self) -> replies.ServiceStatus:
+    async def status(self) -> replies.ServiceStatus:
         state, problem = self._collective.status(), self.follower.problem
         figures: replies.Figures = {"wavefronts": state.wavefronts, "phi": state.phi}
         return replies.ServiceStatus("substrate", problem is None, problem, figures)
@@ -82,5 +82,5 @@ async def run(bus: Bus) -> None:
         await server.serve(Verbs.substrate, substrate.state)
         await server.serve(Verbs.substrate_rejected, substrate.rejected)
         await server.serve(Verbs.substrate_timeline, substrate.timeline)
-        await server.report(substrate.status)
+        await server.report(substrate.status, needs=[streams.SUBSTRATE])
         await run_together(substrate.follower.run(), substrate.report())

@@ -1,8 +1,8 @@
 """The events that Worlds reads and writes, in its own types: it shares none with recall."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from reverie.embedding.space import Vector
 from reverie.events import Id, Time
@@ -10,6 +10,7 @@ from reverie.events import Id, Time
 
 class Pointer(Struct, kw_only=True):
     memory_id: Id
+    producer: Any = None
     event_id: Id | None = None
     log_seq: int | None = None
     recorded_at: Time | None = None
@@ -38,7 +39,7 @@ class Citation(Struct, array_like=True):
 
     memory_id: str
     version: str
-    start: int
+    start: Annotated[int, Meta(ge=0, lt=2**62)]
 
 
 class Promoted(Struct):

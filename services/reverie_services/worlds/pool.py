@@ -2,18 +2,18 @@
 
 import sqlite3
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
+import structlog
 
 from reverie.decoding import decode
 from reverie.embedding.space import Vector
 from reverie.embedding.vectors import quantise, unit
-from reverie.errors import InvalidInput, Unavailable
-from reverie.events import moment_of
+from reverie.errors import InvalidInput, Unavailable, described
+from reverie.events import T3_PRODUCER, moment_of
 from reverie.hrm.columns import Array
 from reverie.ids import key_of
-from reverie.log import streams
+from reverie.log import streams, subjects
 from reverie.log.message import Checkpoint, Message
 from reverie.times import DAY
 from reverie_services.worlds import events, store
@@ -24,6 +24,9 @@ RETENTION = 365 * DAY
 _IN_POOL = "outcome IN ('pooled', 'evidence')"
 _KEPT_CHARACTERS = 4000
 _NEEDS_SCRUB = "scrub"
+_LAST_EXPIRY = "expiry"
+
+log = structlog.get_logger()
 
 
 class Pool:
@@ -33,29 +36,58 @@ class Pool:
         self, database: sqlite3.Connection, model: str, embed: Callable[[str], Array]
     ) -> None:
         self.database, self._model, self._embed = database, model, embed
+        self.skipped = 0  # promotions and decisions that could not be read
         self._run = database.execute
         self.gatherings = Gatherings(database, self._vector_of)
 
     def observe(self, messages: list[Message]) -> None:
-        with self.database:
-            for message in messages:
-                self._observe(message)
-            self._advance(streams.T3, messages[-1])
+        self._apply(streams.T3, messages, self._observe, self._set_aside)
 
     def learn(self, messages: list[Message]) -> None:
         """Applies promotions and decisions."""
-        with self.database:
-            for message in messages:
-                _, _, kind, workspace = message.subject.split(".")
-                with suppress(InvalidInput):
-                    if kind == "promoted":
-                        self._promoted(workspace, decode(message.data, events.Promoted))
-                    elif kind == "decided":
-                        self._decided(workspace, decode(message.data, events.Decision), message)
-            self._advance(streams.WORLDS, messages[-1])
+
+        def skip(message: Message, reason: str) -> None:
+            self.skipped += 1
+            log.warning("skipped an event", stream=streams.WORLDS, seq=message.seq, reason=reason)
+
+        self._apply(streams.WORLDS, messages, self._learn, skip)
+
+    def _apply(
+        self,
+        stream: str,
+        messages: list[Message],
+        apply: Callable[[Message], None],
+        skip: Callable[[Message, str], None],
+    ) -> None:
+        """In one transaction; or, if a message cannot be applied, in one each, to leave it out."""
+        try:
+            with self.database:
+                for message in messages:
+                    apply(message)
+                self._advance(stream, messages[-1])
+        except Exception as error:
+            if store.is_at_fault(error):
+                raise
+            if len(messages) > 1:
+                for message in messages:
+                    self._apply(stream, [message], apply, skip)
+                return
+            with self.database:
+                skip(messages[0], described(error))
+                self._advance(stream, messages[0])
+
+    def _learn(self, message: Message) -> None:
+        _, _, kind, workspace = message.subject.split(".")
+        if kind == "promoted":
+            self._promoted(workspace, decode(message.data, events.Promoted))
+        elif kind == "decided":
+            self._decided(workspace, decode(message.data, events.Decision), message)
+        else:
+            raise InvalidInput("unknown kind; the kinds are promoted and decided")
 
     def expire(self, now: int) -> None:
         with self.database:
+            changes = self.database.total_changes
             self._withdraw("expires_at <= ?", [now], "it expired")
             stale = "outcome = 'pooled' AND stored_at <= ?"
             cited = (
@@ -64,6 +96,12 @@ class Pool:
                 "WHERE claims.seq = events.seq AND status IS NOT NULL"
             )
             self._withdraw(f"{stale} AND NOT EXISTS ({cited})", [now - RETENTION], "it grew stale")
+            if self.database.total_changes != changes:
+                store.advance(self.database, _LAST_EXPIRY, Checkpoint(0, now * 1000))
+
+    def last_expiry(self) -> int:
+        """When the clock last made an observation leave the pool."""
+        return store.position(self.database, _LAST_EXPIRY).stored_ns // 1000
 
     def scrub_if_needed(self) -> None:
         if store.position(self.database, _NEEDS_SCRUB).seq:
@@ -79,18 +117,19 @@ class Pool:
 
     def _observe(self, message: Message) -> None:
         _, _, kind, workspace = message.subject.split(".")
-        try:
-            if kind not in ("written", "forgotten"):
-                raise InvalidInput("unknown kind; the kinds are written and forgotten")
-            event = decode(message.data, events.Written if kind == "written" else events.Forgotten)
-            if not 0 <= (event.log_seq or 0) < 2**63:
-                raise InvalidInput("log_seq is out of range")
-            if isinstance(event, events.Written):
-                self._written(workspace, message, event)
-            elif isinstance(event, events.Forgotten):
-                self._forgotten(workspace, message, event)
-        except InvalidInput as error:
-            self._record(workspace, message, events.Pointer(memory_id=""), "set_aside", str(error))
+        if kind not in ("written", "forgotten"):
+            raise InvalidInput("unknown kind; the kinds are written and forgotten")
+        event = decode(message.data, events.Written if kind == "written" else events.Forgotten)
+        if not 0 <= (event.log_seq or 0) < 2**63:
+            raise InvalidInput("log_seq is out of range")
+        if isinstance(event, events.Written):
+            self._written(workspace, message, event)
+        elif isinstance(event, events.Forgotten):
+            self._forgotten(workspace, message, event)
+
+    def _set_aside(self, message: Message, reason: str) -> None:
+        workspace = subjects.workspace_of(message.subject)
+        self._record(workspace, message, events.Pointer(memory_id=""), "set_aside", reason)
 
     def _record(
         self,
@@ -154,7 +193,9 @@ class Pool:
         if not self._record(workspace, message, event, "ending", reason):
             return
         ended = "workspace = ? AND coalesce(log_seq <= ?, 1)"
-        values: list[object] = [workspace, event.log_seq]
+        # Recall announces no version of a memory between its erase and the news of that.
+        final = event.erased and event.producer == T3_PRODUCER
+        values: list[object] = [workspace, None if final else event.log_seq]
         if not event.all:
             ended, values = f"{ended} AND memory_id = ?", [*values, event.memory_id]
         self._withdraw(ended, values, reason)
@@ -194,7 +235,8 @@ class Pool:
         if codes is None:
             try:
                 codes = (quantise(self._embed(text)) or Vector(b"", 0)).int8
-            except Unavailable:
+            except Unavailable as error:
+                log.warning("an observation is compared by its words alone", reason=str(error))
                 return None
             self._run("UPDATE events SET vector = ? WHERE seq = ?", [codes, seq])
         return unit(np.frombuffer(codes, np.int8).astype(np.float32)) if codes else None

@@ -1,20 +1,25 @@
 """Runs the one active instance of Worlds, under a lease."""
 
 import asyncio
+import sqlite3
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
+from typing import Any
 
 import msgspec
+import structlog
 
 from reverie import settings, times
 from reverie.api import requests, worlds
 from reverie.api.replies import Figures, ServiceStatus
-from reverie.api.server import Server
-from reverie.api.verbs import Verbs
+from reverie.api.server import Handler, Server
+from reverie.api.verbs import R, Verbs
 from reverie.embedding.models import load_model
 from reverie.embedding.sources import ModelSettings
 from reverie.errors import Busy, NotFound, Unavailable
+from reverie.hrm.medium import CLOCK_SLACK
 from reverie.log import state, streams, subjects, tail
 from reverie.log.bus import Bus
 from reverie.log.lease import under_lease
@@ -24,20 +29,28 @@ from reverie_services.worlds.pool import Pool
 
 YIELDS_CPU = True
 _REVIEW_SECONDS = 1.0
+_BATCH = 64  # events between which requests are answered
+_MOMENT_SECONDS = 0.1
 _OUTCOMES = ("evidence", "pooled", "discarded", "withdrawn", "ending", "set_aside")
+_REBUILDING = "Worlds is rebuilding its file; try again"
+_WORK = "drawing rules"
+_BUILT = "built"  # among the file's positions, once it has caught up for the first time
+
+log = structlog.get_logger()
 
 
 class _Stale(Busy):
-    """The file was built from streams that have since been replaced."""
+    """The file was built from streams that have since been replaced, or by a wrong clock."""
 
     def __init__(self) -> None:
-        super().__init__("Worlds is rebuilding its file; try again")
+        super().__init__(_REBUILDING)
 
 
 class Worlds:
     def __init__(self, bus: Bus, pool: Pool) -> None:
         self._bus, self._pool = bus, pool
         self._publishing = asyncio.Lock()
+        self._corruption: sqlite3.Error | None = None  # which a request met
         self._tails = {
             stream: tail.Tail(
                 bus,
@@ -45,6 +58,7 @@ class Worlds:
                 apply,
                 after=store.position(pool.database, stream),
                 verify=partial(self._verify, stream),
+                batch=_BATCH,
             )
             for stream, apply in ((streams.WORLDS, pool.learn), (streams.T3, pool.observe))
         }
@@ -54,19 +68,55 @@ class Worlds:
         async with self._tails[streams.WORLDS]:
             await self._reach(streams.WORLDS)
             async with self._tails[streams.T3], Server(self._bus, "worlds") as server:
-                await server.serve(Verbs.rules, self.rules)
-                await server.serve(Verbs.observations, self.observations)
-                await server.serve(Verbs.decide, self.decide)
-                await server.serve(Verbs.sync_worlds, self.sync)
-                while True:
-                    with suppress(Unavailable):
+                await server.serve(Verbs.rules, self._guarded(self.rules))
+                await server.serve(Verbs.approved_rules, self._guarded(self.approved_rules))
+                await server.serve(Verbs.observations, self._guarded(self.observations))
+                await server.serve(Verbs.decide, self._guarded(self.decide))
+                await server.serve(Verbs.sync_worlds, self._guarded(self.sync))
+                while self._corruption is None:
+                    with self._bus.problems.attempt(_WORK, Unavailable):
+                        await self._reach(streams.WORLDS)
                         await self._catch_up()
                         self._pool.scrub_if_needed()
                     await asyncio.sleep(_REVIEW_SECONDS)
+                raise self._corruption
 
     def figures(self) -> Figures:
-        counts = self._pool.counts()
-        return {"events": sum(counts.values())} | {name: counts.get(name, 0) for name in _OUTCOMES}
+        with self._using_the_file():
+            counts = self._pool.counts()
+        outcomes = {name: counts.get(name, 0) for name in _OUTCOMES}
+        skipped: Figures = {"rejected": self._pool.skipped} if self._pool.skipped else {}
+        return {"events": sum(counts.values())} | outcomes | skipped
+
+    def _guarded(self, handler: Handler[R]) -> Handler[R]:
+        async def guarded(workspace: str, request: Any) -> R:
+            with self._using_the_file():
+                return await handler(workspace, request)
+
+        return guarded
+
+    @contextmanager
+    def _using_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if store.is_corrupt(error):
+                self._corruption = error
+                raise Busy(_REBUILDING) from None
+            raise Unavailable(f"Worlds cannot use its file: {error}") from None
+
+    async def approved_rules(self, workspace: str, request: worlds.Rules) -> worlds.RuleList:
+        """Waits only a moment for observations, since other agents' may be ahead of this one's."""
+        if not store.position(self._pool.database, _BUILT).seq:
+            await self._catch_up()
+        await self._reach(streams.WORLDS)
+        behind = (await streams.head(self._bus, streams.T3)).seq - self._tails[streams.T3].position
+        if 0 < behind <= _BATCH:
+            with suppress(TimeoutError):  # `express` checks each rule's wording with recall
+                async with asyncio.timeout(_MOMENT_SECONDS):
+                    await self._reach(streams.T3)
+        self._pool.expire(times.now())
+        return reading.rules(self._pool, workspace, request, self._bus.max_payload)
 
     async def rules(self, workspace: str, request: worlds.Rules) -> worlds.RuleList:
         await self._catch_up()
@@ -113,7 +163,12 @@ class Worlds:
 
     async def _catch_up(self) -> None:
         await self._reach(streams.T3)
+        if self._pool.last_expiry() > times.now() + CLOCK_SLACK:
+            raise _Stale
         self._pool.expire(times.now())
+        if not store.position(self._pool.database, _BUILT).seq:
+            with self._pool.database:
+                store.advance(self._pool.database, _BUILT, Checkpoint(1))
         await self._publish_promotions()
 
     async def _reach(self, stream: str) -> None:
@@ -143,28 +198,39 @@ async def run(bus: Bus) -> None:
     path, model = settings.data_dir() / "worlds.sqlite", ModelSettings.from_environment()
     active: list[Worlds] = []
 
-    def status() -> ServiceStatus:
-        return ServiceStatus(
-            "worlds", True, None, active[0].figures() if active else {"role": "standby"}
-        )
+    async def status() -> ServiceStatus:
+        try:
+            figures: Figures = active[0].figures() if active else {"role": "standby"}
+        except (Busy, Unavailable) as error:
+            return ServiceStatus("worlds", False, str(error))
+        return ServiceStatus("worlds", True, None, figures)
+
+    async def serve(afresh: bool) -> None:
+        with store.opened(path, afresh=afresh) as database:
+            pool = Pool(database, model.model, lambda text: load_model(model).embed([text])[0])
+            active.append(Worlds(bus, pool))
+            await state.put(bus, state.WORLDS_HAS_RUN, True)
+            await active[0].run()
 
     async def work() -> None:
         afresh = False
         while True:
-            with store.opened(path, afresh=afresh) as database:
-                pool = Pool(database, model.model, lambda text: load_model(model).embed([text])[0])
-                active.append(Worlds(bus, pool))
-                try:
-                    await state.put(bus, state.WORLDS_HAS_RUN, True)
-                    await active[0].run()
-                except _Stale:
-                    afresh = True
-                except Unavailable:
-                    afresh = False
-                    await asyncio.sleep(_REVIEW_SECONDS)
-                finally:
-                    active.clear()
+            try:
+                await serve(afresh)
+            except (_Stale, Unavailable, sqlite3.Error, OSError) as error:
+                afresh = isinstance(error, _Stale) or store.is_corrupt(error)
+                if afresh:
+                    log.warning("rebuilding the file", reason=str(error))
+                else:
+                    bus.problems.report(_WORK, str(error))
+            finally:
+                active.clear()
+            await asyncio.sleep(_MOMENT_SECONDS if afresh else _REVIEW_SECONDS)
+
+    def stand_by() -> None:
+        bus.problems.clear(_WORK)
+        store.discard_unused(path)
 
     async with Server(bus, "worlds") as server:
-        await server.report(status)
-        await under_lease(bus, "worlds", work, partial(store.discard_unused, path))
+        await server.report(status, needs=[streams.WORLDS, streams.T3])
+        await under_lease(bus, "worlds", work, stand_by)

@@ -7,11 +7,14 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
+import structlog
 
 from reverie.log.message import START, Checkpoint
 
 # Raise this when the schema or the reading of claims changes, and the file is rebuilt.
 VERSION = 1
+
+log = structlog.get_logger()
 
 _SCHEMA = """
 CREATE TABLE positions (stream TEXT PRIMARY KEY, checkpoint TEXT NOT NULL);
@@ -64,7 +67,7 @@ def opened(path: Path, *, afresh: bool = False) -> Iterator[sqlite3.Connection]:
 def discard_unused(path: Path) -> None:
     """No erasure reaches a standby's file. But replicas may share a folder, and so the file."""
     if path.exists():
-        with suppress(BlockingIOError), _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with suppress(BlockingIOError), _locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):  # if in use
             _remove(path)
 
 
@@ -85,9 +88,11 @@ def _open(path: Path, afresh: bool) -> sqlite3.Connection:
         database = sqlite3.connect(path)
         try:
             if database.execute("PRAGMA user_version").fetchone()[0] == VERSION:
-                return _configured(database)
-        except sqlite3.DatabaseError:
-            pass
+                if database.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok":
+                    return _configured(database)
+                log.warning("rebuilding the file, which is damaged")
+        except sqlite3.DatabaseError as error:
+            log.warning("rebuilding the file, which cannot be read", reason=str(error))
         database.close()
     _remove(path)
     path.touch(mode=0o600)
@@ -105,6 +110,16 @@ def _configured(database: sqlite3.Connection) -> sqlite3.Connection:
     ):
         database.execute(f"PRAGMA {setting}")
     return database
+
+
+def is_at_fault(error: BaseException) -> bool:
+    """Whether the error is the file's or the disk's, and not that of what was to be stored."""
+    return type(error) in (sqlite3.DatabaseError, sqlite3.OperationalError)
+
+
+def is_corrupt(error: BaseException) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def position(database: sqlite3.Connection, stream: str) -> Checkpoint:

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 import uuid
+from asyncio import FIRST_COMPLETED
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from os import PathLike, fspath
@@ -13,12 +14,11 @@ import msgspec
 from msgspec import Struct
 from nats.aio.msg import Msg
 
-from reverie import times
 from reverie.api import paging, replies, requests
+from reverie.api.sending import checked, encode
 from reverie.api.verbs import VERBS, AdminVerb, R, Verb, Verbs
-from reverie.decoding import decode
-from reverie.errors import BY_CODE, Busy, InvalidInput, ReverieError, TimedOut, Unavailable
-from reverie.ids import agent_for, default_memory_id, derived_id
+from reverie.errors import BY_CODE, Busy, ReverieError, TimedOut, Unavailable, in_doubt_if
+from reverie.ids import agent_for, derived_id
 from reverie.log import subjects
 from reverie.log.bus import Bus, open_bus, stop
 from reverie.log.credentials import Credentials
@@ -58,51 +58,64 @@ class Client(Verbs):
 
     async def call(self, verb: Verb[..., R], request: Struct) -> R:
         """The reply to a request, or the `ReverieError` that the service named."""
-        if getattr(request, "event_id", "absent") in (None, ""):
-            request = msgspec.structs.replace(request, event_id=str(uuid.uuid4()))
-        if isinstance(request, requests.RememberMany):
-            return cast(R, await self._remember_in_batches(request))
-        return await self._send_or_spool(verb, request)
-
-    async def _remember_in_batches(self, request: requests.RememberMany) -> replies.WrittenMany:
-        written = replies.WrittenMany([], 0)
-        encoded: list[Any] = [msgspec.Raw(_encode(memory)) for memory in request.memories]
-        batches = paging.batches(encoded, self.bus.max_payload, requests.MAX_BATCH)
-        for number, batch in enumerate(batches):
-            event_id = derived_id(f"{request.event_id}#{number}") if number else request.event_id
-            part = await self._send_or_spool(
-                Verbs.remember_many, requests.RememberMany(batch, event_id)
-            )
-            written.memory_ids += part.memory_ids
-            written.seq = max(written.seq, part.seq)
-            written.queued |= part.queued
-        return written
-
-    async def _send_or_spool(self, verb: Verb[..., R], request: Struct) -> R:
-        if self.spool is None or verb.name not in _SPOOLED or getattr(request, "dry_run", False):
-            return await self._send(verb, request)
-        agent = agent_for(self.agent_id, None)
-        if self.spool.is_empty():  # else it would overtake
-            with suppress(Unavailable, Busy):
-                hasty = Client(self.bus, agent, min(self.timeout, _FIRST_PATIENCE), retries=False)
-                return await hasty._send(verb, request)
-        checked: Any = decode(_encode(request), verb.request)
-        checked.check()
-        reply = _queued(agent, checked)
-        self.spool.add(agent, verb.name, _encode(checked))
-        return cast(R, reply)
-
-    async def _send(self, verb: Verb[..., R], request: Struct) -> R:
+        event_id = getattr(request, "event_id", "absent") or str(uuid.uuid4())
+        if hasattr(request, "event_id"):
+            request = msgspec.structs.replace(request, event_id=event_id)
         try:
-            reply = await self._exchange(verb, _encode(request), repeatable=True)
+            if isinstance(request, requests.RememberMany):
+                return cast(R, await self._remember_in_parts(request))
+            return await self._send_or_spool(verb, request)
         except TimedOut as error:
-            if event_id := getattr(request, "event_id", None):
+            if hasattr(request, "event_id"):
                 error.event_id = event_id
                 error.args = (
                     f"{error}. The write may or may not be stored; repeating it with the "
                     f"event_id {event_id} is safe",
                 )
             raise
+
+    async def _remember_in_parts(self, request: requests.RememberMany) -> replies.WrittenMany:
+        """Every part is checked before the first is stored."""
+        parts = _parts(request, self.bus.max_payload)
+        if len(parts) > 1:
+            await self._check(parts)
+        written = replies.WrittenMany([], 0)
+        for part in parts:
+            with in_doubt_if(part is not parts[0] and not request.dry_run):
+                reply = await self._send_or_spool(Verbs.remember_many, part)
+            written.memory_ids += reply.memory_ids
+            written.seq = max(written.seq, reply.seq)
+            written.queued |= reply.queued
+        return written
+
+    async def _check(self, parts: list[requests.RememberMany]) -> None:
+        for part in parts:
+            checked(part, self.bus.max_payload)
+        sender = self if self.spool is None else self._hasty()
+        with suppress(*(() if self.spool is None else (Unavailable, Busy))):  # they will be queued
+            for part in parts[1:]:
+                await sender._send(Verbs.remember_many, msgspec.structs.replace(part, dry_run=True))
+
+    async def _send_or_spool(self, verb: Verb[..., R], request: Struct) -> R:
+        if self.spool is None or verb.access not in ("write", "erase"):
+            return await self._send(verb, request)
+        agent = agent_for(self.agent_id, None)
+        if verb.name not in _SPOOLED or getattr(request, "dry_run", False):
+            await self.spool.delivered(agent, self.timeout)  # else this would overtake them
+            reply = await self._send(verb, request)
+            if verb is Verbs.erase:
+                self.spool.erase_refused(agent, cast(requests.Selection, request))
+            return reply
+        if self.spool.is_empty():
+            with suppress(Unavailable, Busy):
+                return await self._hasty()._send(verb, request)
+        return cast(R, self.spool.queue(agent, verb.name, request, self.bus.max_payload))
+
+    def _hasty(self) -> "Client":
+        return Client(self.bus, self.agent_id, min(self.timeout, _FIRST_PATIENCE), retries=False)
+
+    async def _send(self, verb: Verb[..., R], request: Struct) -> R:
+        reply = await self._exchange(verb, encode(request), repeatable=True)
         return msgspec.json.decode(reply, type=verb.reply)
 
     async def forward(self, verb: Verb[..., Any], body: bytes) -> bytes:
@@ -110,36 +123,59 @@ class Client(Verbs):
         return await self._exchange(verb, body, repeatable=verb.access == "read")
 
     async def _exchange(self, verb: Verb[..., Any], body: bytes, *, repeatable: bool) -> bytes:
-        """Tries again after a refusal; and, if the request is `repeatable`, after silence."""
+        """Tries again after a refusal; and, if the request is `repeatable`, after silence.
+
+        A try that is met with silence stays open, since the work may only be slow.
+        """
+        deadline, delays = time.monotonic() + self.timeout, iter(self._delays)
+        repeats = repeatable and bool(self._delays)
+        patience = _FIRST_PATIENCE if repeats else None
+        in_doubt, tries = False, set[asyncio.Task[bytes]]()
+        try:
+            while True:
+                tries.add(asyncio.create_task(self._request(verb, body, deadline)))
+                done, _ = await asyncio.wait(tries, timeout=patience, return_when=FIRST_COMPLETED)
+                if not done:
+                    in_doubt, patience = True, 3 * (patience or 0)
+                    continue
+                tries.remove(answered := done.pop())
+                try:
+                    return answered.result()
+                except (Unavailable, Busy) as error:
+                    timed_out = isinstance(error, TimedOut)
+                    in_doubt |= timed_out
+                    # Once a write is in doubt, only an answer can settle it.
+                    unsettled = in_doubt and verb.access != "read"
+                    delay = next(delays, 1.0 if unsettled or timed_out else math.inf)
+                    if (timed_out and not repeats) or time.monotonic() + delay >= deadline:
+                        with in_doubt_if(in_doubt):
+                            raise
+                    await asyncio.sleep(delay)
+        finally:
+            for unwanted in tries:
+                if not unwanted.cancel():
+                    unwanted.exception()
+
+    async def _request(self, verb: Verb[..., Any], body: bytes, deadline: float) -> bytes:
         if isinstance(verb, AdminVerb):
             subject = subjects.admin(verb.name)
         else:
             subject = subjects.api(agent_for(self.agent_id, None), verb.name)
-        deadline, delays = time.monotonic() + self.timeout, iter(self._delays)
-        patience = _FIRST_PATIENCE if repeatable and self._delays else self.timeout
-        doubt: TimedOut | None = None
-        while True:
-            try:
-                return await self._request(
-                    subject, body, verb, min(patience, deadline - time.monotonic())
-                )
-            except TimedOut as error:
-                if not repeatable or not self._delays or time.monotonic() >= deadline - 0.1:
-                    raise
-                doubt, patience = error, patience * 3
-                await asyncio.sleep(0.1)
-            except (Unavailable, Busy) as error:
-                # Once a write is in doubt, only an answer can settle it.
-                delay = next(delays, 1.0 if doubt and verb.access != "read" else None)
-                if delay is None or time.monotonic() + delay >= deadline:
-                    raise (doubt or error) from None
-                await asyncio.sleep(delay)
+        timeout = deadline - time.monotonic()
+        return body_of(
+            await self.bus.request(subject, body, timeout, f"the {verb.service} service")
+        )
 
-    async def _request(
-        self, subject: str, body: bytes, verb: Verb[..., Any], timeout: float
-    ) -> bytes:
-        reply = await self.bus.request(subject, body, timeout, f"the {verb.service} service")
-        return body_of(reply)
+
+def _parts(request: requests.RememberMany, max_payload: int) -> list[requests.RememberMany]:
+    """Requests that each fit one message. The same request always gives the same event ids."""
+    encoded: list[Any] = [msgspec.Raw(encode(memory)) for memory in request.memories]
+    parts, offset = list[requests.RememberMany](), request.offset
+    for number, batch in enumerate(paging.batches(encoded, max_payload, requests.MAX_BATCH)):
+        event_id = derived_id(f"{request.event_id}#{number}") if number else request.event_id
+        parts.append(requests.RememberMany(batch, event_id, request.dry_run, offset))
+        offset += len(batch)
+    return parts
 
 
 def body_of(reply: Msg) -> bytes:
@@ -181,41 +217,3 @@ async def connect(
                 yield Client(bus, agent_id, timeout, spool=queue)
             finally:
                 await stop(delivering)
-
-
-def _queued(agent: str, request: Any) -> Struct:
-    """The reply to a write that must wait. The request is given the present time as its `ts`."""
-    writes = request.memories if isinstance(request, requests.RememberMany) else [request]
-    if isinstance(request, requests.RememberMany):
-        request.name_events()
-    for write in writes:
-        write.ts = write.ts or times.format_time(times.now())
-    if isinstance(request, requests.Selection):
-        return replies.Ended(0, 0, queued=True)
-    ids = [write.memory_id or default_memory_id(agent, write.event_id or "") for write in writes]
-    if isinstance(request, requests.RememberMany):
-        return replies.WrittenMany(ids, 0, queued=True)
-    return replies.Written(ids[0], 0, queued=True)
-
-
-def _encode(request: object) -> bytes:
-    try:
-        for name, value in _fields(request).items():
-            if isinstance(value, float) and not math.isfinite(value):  # it would become null
-                raise InvalidInput(f"{name}: {value} is not a number that JSON can hold")
-        return msgspec.json.encode(request, enc_hook=_as_list)
-    except (TypeError, UnicodeError) as error:
-        raise InvalidInput(f"the request cannot be written as JSON: {error}") from None
-
-
-def _fields(request: object) -> dict[str, Any]:
-    if isinstance(request, Struct):
-        return msgspec.structs.asdict(request)
-    return request if isinstance(request, dict) else {}
-
-
-def _as_list(value: Any) -> Any:
-    """Lets a numpy array stand as an embedding."""
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise TypeError(f"{type(value).__name__} is not a JSON type")

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
+
+Degraded = Annotated[list[str], Meta(description="why the answer may be incomplete")]
 
 
 class Memory(Struct, kw_only=True):
@@ -80,6 +82,7 @@ class Recalled(Struct):
     pending: int
     view: Viewpoint
     truncated: bool = False
+    degraded: Degraded = []
 
     def __iter__(self) -> Iterator[Hit]:
         return iter(self.results)
@@ -125,6 +128,7 @@ class Stats(Struct):
     seq: int
     digest: str
     view: Viewpoint
+    unembedded: int = 0  # the model refused their texts
 
 
 class Rejection(Struct):
@@ -165,7 +169,7 @@ Figures = dict[str, int | float | str]
 
 class ServiceStatus(Struct):
     service: str
-    ready: bool
+    ready: bool  # it serves, though perhaps with a problem
     problem: str | None = None
     figures: Figures = {}
 

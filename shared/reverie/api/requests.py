@@ -1,10 +1,10 @@
 """What each verb takes. Unlike an event, a request with an unknown field is an error."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Raw, Struct
 
-from reverie import events
+from reverie import events, times
 from reverie.errors import InvalidInput
 from reverie.events import EventId, Id, Ids, Text, Time
 from reverie.ids import derived_id
@@ -55,40 +55,62 @@ def view_of(request: View) -> dict[str, Any]:
     return {name: getattr(request, name) for name in View.__struct_fields__}
 
 
+def _fix_expiry(write: events.Attributes) -> None:
+    """`7d` is that long from now. The log gets the moment, so that the fold needs no clock."""
+    seconds = times.duration(write.expires_at) if isinstance(write.expires_at, str) else None
+    if seconds is not None:
+        write.expires_at = times.format_time(times.now() + round(seconds * times.SECOND))
+
+
 class Remember(events.Remember, forbid_unknown_fields=True):
-    pass
+    def __post_init__(self) -> None:
+        _fix_expiry(self)
 
 
 class Revise(events.Revise, forbid_unknown_fields=True):
-    pass
+    def __post_init__(self) -> None:
+        _fix_expiry(self)
 
 
 class RememberMany(Request):
     memories: Annotated[list[Remember], Meta(max_length=MAX_BATCH)]
     event_id: EventId = None
+    dry_run: Annotated[bool, Meta(description="check them, and store nothing")] = False
+    offset: Annotated[Sequence, Meta(description="the first one's index in a longer list")] = 0
 
     def check(self) -> None:
         for index, memory in enumerate(self.memories):
             try:
                 memory.check()
             except InvalidInput as error:
-                raise InvalidInput(f"memories[{index}]: {error}") from None
+                raise InvalidInput(f"{self.label(index)}: {error}") from None
+
+    def label(self, index: int) -> str:
+        return f"memories[{self.offset + index}]"
 
     def name_events(self) -> None:
-        """Gives each memory that has no `event_id` one that follows from the request's."""
         for index, memory in enumerate(self.memories):
-            if self.event_id and not memory.event_id:
-                memory.event_id = derived_id(f"{self.event_id}/{index}")
+            name_event(memory, self.event_id, index)
+
+
+def name_event(event: events.Event, request_id: str | None, index: int) -> None:
+    """Gives an event that has no `event_id` one that follows from its request's."""
+    if request_id and not event.event_id:
+        event.event_id = derived_id(f"{request_id}/{index}")
 
 
 class Append(Request):
     """Events of any kind, each with a `kind` field. Each is accepted or rejected on its own."""
 
     events: Annotated[list[Raw], Meta(max_length=1000)]
+    event_id: EventId = None
 
 
 class Selection(Filters):
     """The memories to end: one by id, those that pass the filters, or all."""
+
+    # Read as absent, a variable that was never set would widen what is ended.
+    NEVER_EMPTY: ClassVar = (*Filters.__struct_fields__, "memory_id", "all", "dry_run")
 
     memory_id: Id | None = None
     all: Annotated[bool, Meta(description="every memory of the agent")] = False
@@ -99,9 +121,10 @@ class Selection(Filters):
     def check(self) -> None:
         if self.tags == [] or self.where == {}:
             raise InvalidInput("an empty filter would match everything; say all: true to mean that")
-        bounds = events.moment_of(self.since, "since"), events.moment_of(self.until, "until")
-        filters = (*bounds, self.source, self.conversation, self.tags, self.where)
-        filtered = any(value is not None for value in filters)
+        for name, bound in (("since", self.since), ("until", self.until)):
+            if bound is not None and events.moment_of(bound, name) is None:
+                raise InvalidInput(f"{name} is empty; give it a value, or leave it out")
+        filtered = any(getattr(self, name) is not None for name in Filters.__struct_fields__)
         if (self.memory_id is not None) + filtered + self.all != 1:
             raise InvalidInput("give exactly one of: a memory_id, filters, or all: true")
         events.moment_of(self.ts, "ts")

@@ -5,7 +5,7 @@ request as a task, within a bound, and replies with Reverie's own errors.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any, Self
 
@@ -17,10 +17,13 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from reverie.api.client import DEFAULT_TIMEOUT, ERROR_HEADER, body_of
+from reverie.api.repeats import Repeats
 from reverie.api.replies import ErrorBody, Failure, ServiceStatus
+from reverie.api.status import out_of_reach, with_problems
 from reverie.api.verbs import AdminVerb, R, Verb
 from reverie.decoding import decode
 from reverie.errors import Busy, InvalidInput, ReverieError, whereabouts
+from reverie.events import Event
 from reverie.ids import checked_agent
 from reverie.log import subjects
 from reverie.log.bus import Bus
@@ -44,12 +47,13 @@ class Server:
         self._subscriptions: list[Subscription] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._bytes = 0
+        self._repeats = Repeats(bus)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with suppress(nats.errors.Error, TimeoutError):
+        with suppress(nats.errors.Error, TimeoutError):  # a lost connection takes no requests
             for subscription in self._subscriptions:
                 await subscription.unsubscribe()
             await self._bus.nats.flush(1)
@@ -62,7 +66,7 @@ class Server:
     async def serve(self, verb: Verb[..., R], handler: Handler[R]) -> None:
         """Calls the handler with the agent (empty for an admin verb) and each checked request."""
         if isinstance(verb, AdminVerb):
-            await self.on(subjects.admin(verb.name), lambda one: _handled(one, verb, handler, None))
+            await self._serve_admin(verb.name, verb, handler)
             return
 
         def is_ours(message: Msg) -> bool:
@@ -71,7 +75,7 @@ class Server:
         # Every shard hears every request, and one replica of the agent's own shard answers.
         await self.on(
             subjects.api("*", verb.name),
-            lambda one: _handled(one, verb, handler, one.subject.split(".")[2]),
+            lambda one: self._handled(one, verb, handler, one.subject.split(".")[2]),
             f"{self._service}-{self._shard.name}",
             is_ours,
         )
@@ -94,15 +98,25 @@ class Server:
             shards = (Shard(number, count) for number in range(1, count + 1))
             return join(request, await asyncio.gather(*(ask(shard, request) for shard in shards)))
 
-        own = subjects.admin(f"{verb.name}.{self._shard.name}")
-        await self.on(own, lambda one: _handled(one, verb, handler, None))
+        await self._serve_admin(f"{verb.name}.{self._shard.name}", verb, handler)
         await self.serve(verb, handler if count == 1 else ask_all)
 
-    async def report(self, status: Callable[[], ServiceStatus] | None = None) -> None:
-        """Answers `reverie status`. Call it last, so that a service that is ready has its verbs."""
+    async def report(
+        self,
+        status: Callable[[], Awaitable[ServiceStatus]] | None = None,
+        needs: Sequence[str] = (),
+    ) -> None:
+        """Answers `reverie status`. Call it last, so that a service that is ready has its verbs.
+
+        The answer includes the process's problems. It is not ready without the streams it `needs`.
+        """
+
+        async def plain() -> ServiceStatus:
+            return ServiceStatus(self._service, ready=True)
 
         async def answer(_: Msg) -> ServiceStatus:
-            return status() if status else ServiceStatus(self._service, ready=True)
+            own, away = await asyncio.gather((status or plain)(), out_of_reach(self._bus, needs))
+            return with_problems(own, away, self._bus.problems.current())
 
         await self.on(subjects.status(self._service), answer)
 
@@ -146,6 +160,22 @@ class Server:
         subscription = await self._bus.nats.subscribe(subject, queue or self._service, receive)
         self._subscriptions.append(subscription)
 
+    async def _serve_admin(self, name: str, verb: Verb[..., R], handler: Handler[R]) -> None:
+        await self.on(subjects.admin(name), lambda one: self._handled(one, verb, handler, None))
+
+    async def _handled(
+        self, message: Msg, verb: Verb[..., R], handler: Handler[R], agent: str | None
+    ) -> R:
+        owner = "" if agent is None else checked_agent(agent)
+        request: Any = decode(message.data or b"{}", verb.request)
+        request.check()
+        if not (event_id := getattr(request, "event_id", None)):
+            return await handler(owner, request)
+        # One event is not worth a question to the other replicas.
+        several = not isinstance(request, Event)
+        async with self._repeats.alone(f"{message.subject} {event_id}", among_replicas=several):
+            return await handler(owner, request)
+
     async def _answer(self, message: Msg, work: Awaitable[Struct]) -> None:
         try:
             body = msgspec.json.encode(await work)
@@ -171,13 +201,6 @@ class Server:
         if message.reply and not message.reply.startswith(_NOT_FOR_REPLIES):
             with suppress(nats.errors.Error):  # the caller times out, and may retry
                 await self._bus.nats.publish(message.reply, body, headers=headers)
-
-
-async def _handled(message: Msg, verb: Verb[..., R], handler: Handler[R], agent: str | None) -> R:
-    owner = "" if agent is None else checked_agent(agent)
-    request: Any = decode(message.data or b"{}", verb.request)
-    request.check()
-    return await handler(owner, request)
 
 
 async def run_together(*loops: Coroutine[Any, Any, None]) -> None:

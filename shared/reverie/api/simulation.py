@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from reverie.api.replies import Memory, Viewpoint
+from reverie.api.replies import Degraded, Memory, Viewpoint
 from reverie.api.requests import MAX_K, Cursor, Limit, Request, View, check_query
 from reverie.api.worlds import Rule
 from reverie.embedding.space import Space, Vector
@@ -126,6 +126,10 @@ class Identity(Request):
     ] = None
     event_id: EventId = None
 
+    def check(self) -> None:
+        if self.content and self.content.isspace():
+            raise InvalidInput("content is empty")
+
 
 class Self(Struct):
     content: str | None
@@ -187,6 +191,7 @@ class Pack(Struct):
     rules: list[Rule]
     tokens: int  # an estimate from above
     view: Viewpoint
+    degraded: Degraded = []
 
 
 class Imagine(Request):
@@ -266,6 +271,7 @@ class LookedUp(Struct):
     memories: list[Memory]  # those that the view admits
     known: list[str]  # every id that the agent has or had, admitted or not
     view: Viewpoint
+    truncated: bool = False
 
 
 class Episodes(Request):

@@ -2,14 +2,26 @@
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
-from reverie.errors import InvalidInput, Rejected, ReverieError
+from reverie import times
+from reverie.api import paging, replies, requests
+from reverie.api.sending import checked, encode
+from reverie.errors import InvalidInput, Rejected, Unavailable
+from reverie.events import check_lifetime, moment_of
+from reverie.ids import default_memory_id
+from reverie.log.problems import Problems, log
 
 _RETRY_SECONDS = 0.5
+_POLL_SECONDS = 0.02
+_DELIVERY = "delivering the spool"
+
+_Send = Callable[[str, str, bytes], Awaitable[object]]
 
 
 class Spooled(Struct):
@@ -32,7 +44,7 @@ class Spool:
             )
         except sqlite3.DatabaseError as error:
             raise InvalidInput(f"{path} cannot be used as a spool: {error}") from None
-        self._added = asyncio.Event()
+        self._added, self._problems = asyncio.Event(), Problems()
 
     def close(self) -> None:
         self._file.close()
@@ -42,6 +54,11 @@ class Spool:
         query = "SELECT count(*) FROM writes WHERE refusal IS NULL"
         return int(self._file.execute(query).fetchone()[0])
 
+    @property
+    def problem(self) -> str | None:
+        """Why the last try to deliver a write failed, until one succeeds."""
+        return self._problems.of(_DELIVERY)
+
     def is_empty(self) -> bool:
         return self._first() is None
 
@@ -50,33 +67,78 @@ class Spool:
         query = "SELECT agent, verb, body, refusal FROM writes WHERE refusal IS NOT NULL"
         return [Spooled(*row) for row in self._file.execute(query)]
 
-    def add(self, agent: str, verb: str, body: bytes) -> None:
-        self._file.execute("INSERT INTO writes VALUES (NULL, ?, ?, ?, NULL)", [agent, verb, body])
+    def queue(self, agent: str, verb: str, request: Struct, max_payload: int) -> Struct:
+        """The reply to a write that must wait. It is given the present time as its `ts`."""
+        request, now = checked(request, max_payload), times.now()
+        writes: list[Any] = [request]
+        if isinstance(request, requests.RememberMany):
+            request.name_events()
+            writes = request.memories
+        for write in writes:
+            check_lifetime(write, min(moment_of(write.ts, "ts") or now, now))
+            write.ts = write.ts or times.format_time(now)
+        bodies = [request]
+        if isinstance(request, requests.RememberMany):  # which its ids and times have made larger
+            bodies = [requests.RememberMany(some) for some in paging.batches(writes, max_payload)]
+        with self._file:
+            self._file.execute("BEGIN")
+            insert = "INSERT INTO writes VALUES (NULL, ?, ?, ?, NULL)"
+            self._file.executemany(insert, [(agent, verb, encode(body)) for body in bodies])
         self._added.set()
+        if isinstance(request, requests.Selection):
+            return replies.Ended(0, 0, queued=True)
+        ids = [write.memory_id or default_memory_id(agent, write.event_id) for write in writes]
+        if isinstance(request, requests.RememberMany):
+            return replies.WrittenMany(ids, 0, queued=True)
+        return replies.Written(ids[0], 0, queued=True)
 
     async def drained(self) -> None:
         """Returns once nothing is waiting."""
         while not self.is_empty():
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(_POLL_SECONDS)
 
-    async def deliver(self, send: Callable[[str, str, bytes], Awaitable[object]]) -> None:
+    async def delivered(self, agent: str, timeout: float) -> None:
+        """Returns once the agent's writes that are waiting now have gone."""
+        query = "SELECT id FROM writes WHERE refusal IS NULL AND agent = ? AND id <= ?"
+        (last,) = self._file.execute("SELECT max(id) FROM writes").fetchone()
+        deadline = time.monotonic() + timeout
+        while self._file.execute(f"{query} LIMIT 1", [agent, last]).fetchone():
+            if time.monotonic() > deadline:
+                cause = f" ({self.problem})" if self.problem else ""
+                raise Unavailable(f"nothing was sent: earlier writes wait in the spool{cause}")
+            self._added.set()  # another process may have left them
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def erase_refused(self, agent: str, selection: requests.Selection) -> None:
+        """Drops the refused writes of an erased agent or memory, which hold its text too."""
+        if selection.dry_run or not (selection.all or selection.memory_id):
+            return
+        named = b"{" if selection.all else b'"memory_id":' + encode(selection.memory_id)
+        delete = "DELETE FROM writes WHERE refusal IS NOT NULL AND agent = ? AND instr(body, ?)"
+        self._file.execute(delete, [agent, named])
+
+    async def deliver(self, send: _Send) -> None:
         """Sends each write in order, for ever."""
         while True:
             self._added.clear()
             if (first := self._first()) is None:
                 await self._added.wait()
                 continue
-            number, agent, verb, body = first
-            try:
-                await send(agent, verb, body)
-            except (InvalidInput, Rejected) as error:
-                self._file.execute(
-                    "UPDATE writes SET refusal = ? WHERE id = ?", [str(error), number]
-                )
-            except ReverieError:
+            with self._problems.attempt(_DELIVERY):
+                await self._deliver_one(send, *first)
+            if self.problem:
                 await asyncio.sleep(_RETRY_SECONDS)
-            else:
-                self._file.execute("DELETE FROM writes WHERE id = ?", [number])
+
+    async def _deliver_one(
+        self, send: _Send, number: int, agent: str, verb: str, body: bytes
+    ) -> None:
+        try:
+            await send(agent, verb, body)
+        except (InvalidInput, Rejected) as error:
+            log.warning("a spooled %s for %s was refused: %s", verb, agent, error)
+            self._file.execute("UPDATE writes SET refusal = ? WHERE id = ?", [str(error), number])
+        else:
+            self._file.execute("DELETE FROM writes WHERE id = ?", [number])
 
     def _first(self) -> tuple[int, str, str, bytes] | None:
         query = "SELECT id, agent, verb, body FROM writes WHERE refusal IS NULL ORDER BY id"

@@ -90,6 +90,8 @@ def tool_server(client_for: ClientFor, names_agent: Callable[[Context], bool]) -
         text = (
             reply["text"] or "No memories." if call.name == "express" else json_text(_brief(reply))
         )
+        if call.name == "express" and reply["degraded"]:
+            text += f"\nThis may be incomplete: {json_text(reply['degraded'])}"
         return types.CallToolResult(
             content=[types.TextContent(text=text)], structured_content=reply
         )

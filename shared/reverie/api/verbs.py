@@ -106,6 +106,9 @@ class Verbs:
     lookup = Verb(simulation.Lookup, simulation.LookedUp, "Read memories by id", "internal")
     episodes = Verb(simulation.Episodes, simulation.Recent, "Read recent episodes", "internal")
     pairing = Verb(simulation.Pairing, simulation.Counted, "Count an imagined pair", "internal")
+    approved_rules = Verb(
+        worlds.Rules, worlds.RuleList, "List approved rules without waiting", "internal", "worlds"
+    )
     due = AdminVerb(simulation.Due, simulation.Idle, "List idle agents with news", "internal")
     sync_worlds = AdminVerb(
         requests.Request, worlds.Synced, "Have Worlds drop what is erased", "internal", "worlds"

@@ -4,10 +4,12 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 from reverie.embedding import chunks
+from reverie.embedding.endpoint import TextRefused
 from reverie.embedding.models import Model
 from reverie.embedding.space import Vector
 from reverie.embedding.vectors import QueryVector, quantise
@@ -42,9 +44,12 @@ class Embedder:
         started.acquire(timeout=_HANDOVER_SECONDS)
         return embedding
 
-    async def texts(self, texts: Sequence[str], *, urgent: bool = False) -> list[list[Vector]]:
+    async def texts(
+        self, texts: Sequence[str], refused: Callable[[str, str], None], *, urgent: bool = False
+    ) -> list[list[Vector]]:
         """The vectors of each text's passages.
 
+        A passage that the model refuses has none, and `refused` is told its text and the reason.
         A caller has only a few jobs queued at a time, so concurrent callers take turns.
         """
         passages = [chunks.split(text, self.space.dimensions) for text in texts]
@@ -52,7 +57,7 @@ class Embedder:
         size = self._model.job_size
         pool = self._foreground if urgent and len(flat) <= size else self._background
         starts = iter(range(0, len(flat), size))
-        done: dict[int, list[Vector]] = {}
+        done: dict[int, list[Vector | TextRefused]] = {}
 
         async def work() -> None:
             for start in starts:
@@ -61,12 +66,24 @@ class Embedder:
 
         await asyncio.gather(*(work() for _ in range(min(_THREADS + 1, len(flat)))))
         self.embedded += len(texts)
-        vectors = (vector for start in sorted(done) for vector in done[start])
-        return [[next(vectors) for _ in own] for own in passages]
+        results = (result for start in sorted(done) for result in done[start])
+        vectors: list[list[Vector]] = [[] for _ in texts]
+        for text, own, found in zip(texts, passages, vectors, strict=True):
+            for result in islice(results, len(own)):
+                if isinstance(result, Vector):
+                    found.append(result)
+                else:
+                    refused(text, str(result))
+        return vectors
 
-    def _run(self, texts: Sequence[str]) -> list[Vector]:
+    def _run(self, texts: Sequence[str]) -> list[Vector | TextRefused]:
         nothing = Vector(bytes(self.space.dimensions), 0.0)  # for a text that the model maps to 0
-        return [quantise(row) or nothing for row in self._model.embed(texts)]
+        try:
+            return [quantise(row) or nothing for row in self._model.embed(texts)]
+        except TextRefused as refusal:
+            if len(texts) == 1:
+                return [refusal]
+            return [result for text in texts for result in self._run([text])]
 
 
 def _lower_priority() -> None:

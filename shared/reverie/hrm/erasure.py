@@ -1,18 +1,34 @@
 """Erasure as the fold sees it.
 
-An `erase` hides a memory at once and dooms its messages. The replay service then names them in an
-`erased` record, deletes them, and says so in another. Folding the log before, during or after
-those deletions gives the same answers.
+An `erase` hides a memory, and all that was derived from it, at once, and dooms their messages. The
+replay service then names those in an `erased` record, deletes them, and says so in another. Folding
+the log before, during or after those deletions gives the same answers.
+
+Any publisher can say that an erasure is finished. So one that doomed messages stays open until
+someone who can look has found them gone: see `replay.projection.close_finished_erasures`.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable
 
 import numpy as np
 
 from reverie import events
+from reverie.errors import Rejected
 from reverie.hrm import journal
 from reverie.hrm.medium import Hrm
-from reverie.hrm.rows import ERASE, ERASED, TOMBSTONE, Entry, Record
+from reverie.hrm.rows import (
+    ERASE,
+    ERASED,
+    FORGET,
+    NO_ROW,
+    OPEN,
+    REVISE,
+    SYNTHETIC,
+    TOMBSTONE,
+    Entry,
+    Record,
+)
 from reverie.hrm.strays import GONE, mark
 from reverie.ids import key_of
 
@@ -22,27 +38,83 @@ EVERYTHING = ""  # the memory id of the row that an `erase_all` leaves
 def apply(hrm: Hrm, event: events.Event, event_id: str, seq: int) -> None:
     match event:
         case events.Erase():
-            lost = _with_descendants(hrm, event.memory_id)
-            for memory_id in lost:
-                entries = hrm.journal.cites.owners_citing(memory_id)
+            # With no rows, this is an old erasure being folded again: the facts that it left stay.
+            facts_too = hrm.rows.last_of(event.memory_id) != NO_ROW
+            derived = descendants(hrm, [event.memory_id], facts_too=facts_too)
+            for memory_id in (event.memory_id, *derived):
+                entries = hrm.journal.cites.owners_citing([memory_id])
                 _doom(hrm, seq, *_traces(hrm, memory_id), entries)
-            _mark(hrm, event_id, seq, Record(event.memory_id, derived_from=lost[1:]))
+            for memory_id in derived:
+                hrm.applied.put(taken_key(memory_id), -seq)
+            _mark(hrm, event_id, seq, Record(event.memory_id, derived_from=derived))
         case events.EraseAll():
             rows = np.flatnonzero(hrm.rows.flags.view() & (ERASE | ERASED) == 0).tolist()
             strays = np.flatnonzero(hrm.strays.state.view() != GONE).tolist()
             _doom(hrm, seq, rows, strays, range(len(hrm.journal)))
             _mark(hrm, event_id, seq, Record(EVERYTHING))
         case events.Erased():
-            for digest in event.event_hashes:
-                hrm.applied.put(bytes.fromhex(digest), -seq)
-            # After a crash, the version that tied a stray to its memory may be gone already.
-            for stray in map(hrm.strays.at_seq, event.sequences):
-                if stray is not None and hrm.strays.state.values[stray] != GONE:
-                    _doom_stray(hrm, stray, seq)
-            if event.completed:
-                erasures = hrm.progress.erasures
-                for cause in [cause for cause in erasures if cause <= event.completed]:
-                    del erasures[cause]
+            _apply_record(hrm, event, seq)
+
+
+def descendants(hrm: Hrm, memory_ids: list[str], *, facts_too: bool = True) -> list[str]:
+    """The other memories of which a version was derived from these, however remotely."""
+    wanted = 0 if facts_too else SYNTHETIC
+    found, generation = dict.fromkeys(memory_ids), memory_ids
+    given = len(found)
+    while generation:
+        children = (
+            hrm.rows.record(row).memory_id
+            for row in hrm.lineage.owners_citing(generation)
+            if hrm.rows.flags.values[row] & (ERASED | wanted) == wanted
+        )
+        generation = [name for name in dict.fromkeys(children) if name not in found]
+        found |= dict.fromkeys(generation)
+    return list(found)[given:]
+
+
+def was_erased(hrm: Hrm, memory_id: str) -> bool:
+    """Whether the memory is gone, by its own erase or with a source, and was not stored again."""
+    if hrm.rows.last_of(memory_id) != NO_ROW:
+        return False
+    return hrm.rows.was_erased(memory_id) or hrm.applied.get(taken_key(memory_id)) is not None
+
+
+def taken_key(memory_id: str) -> bytes:
+    """Kept among the applied event ids for a memory that went with its source, and left no row."""
+    return key_of(b"\xff taken " + memory_id.encode())
+
+
+def _apply_record(hrm: Hrm, record: events.Erased, seq: int) -> None:
+    progress = hrm.progress
+    if (record.completed or 0) >= seq:
+        raise Rejected("completed is past the end of the log")
+    for digest in record.event_hashes:
+        hrm.applied.put(bytes.fromhex(digest), -seq)
+    if progress.erasures:
+        for named in record.sequences:
+            _doom_named(hrm, named, seq)
+    progress.said_erased = max(progress.said_erased, record.completed or 0)
+    for cause, doomed in list(progress.erasures.items()) if record.completed else ():
+        if cause <= progress.said_erased and not doomed:
+            del progress.erasures[cause]
+
+
+def _doom_named(hrm: Hrm, named: int, cause: int) -> None:
+    """After a crash, the version that tied this message to the erasure may be gone already."""
+    flags, following = hrm.rows.flags.values, hrm.rows.following.values
+    entry = bisect_left(hrm.journal.seq.values, named)
+    if (row := hrm.rows.at_seq(named)) != NO_ROW:
+        if not flags[row] & (ERASE | ERASED):
+            rows = [row]
+            while (row := following[row]) != OPEN and flags[row] & (REVISE | FORGET):
+                rows.append(row)
+            _doom(hrm, cause, rows, [], [])
+    elif (stray := hrm.strays.at_seq(named)) is not None:
+        if hrm.strays.state.values[stray] != GONE:
+            _doom_stray(hrm, stray, cause)
+    elif entry < len(hrm.journal) and hrm.journal.seq.values[entry] == named:  # noqa: SIM102
+        if hrm.journal.kind.values[entry] != journal.GONE:
+            _doom(hrm, cause, [], [], [entry])
 
 
 def doom_copy(hrm: Hrm, seq: int) -> None:
@@ -66,17 +138,6 @@ def _traces(hrm: Hrm, memory_id: str) -> tuple[list[int], list[int]]:
         if not entry.flags & TOMBSTONE:
             marks.add(mark("content", entry.content))
     return rows, hrm.strays.with_marks(marks)
-
-
-def _with_descendants(hrm: Hrm, memory_id: str) -> list[str]:
-    """The id, and those of the synthetic memories that were derived from it, however remotely."""
-    found = [memory_id]
-    for source in found:
-        for row in hrm.lineage.owners_citing(source):
-            derived = hrm.rows.record(row).memory_id
-            if not hrm.rows.flags.values[row] & ERASED and derived not in found:
-                found.append(derived)
-    return found
 
 
 def _doom(hrm: Hrm, cause: int, rows: list[int], strays: list[int], entries: Iterable[int]) -> None:

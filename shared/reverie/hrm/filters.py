@@ -3,7 +3,7 @@
 import numpy as np
 
 from reverie.api.requests import Filters
-from reverie.events import check_nested, moment_of
+from reverie.events import moment_of
 from reverie.hrm import where
 from reverie.hrm.columns import Array
 from reverie.hrm.medium import Hrm
@@ -28,6 +28,5 @@ def narrowed(mask: Array, hrm: Hrm, filters: Filters) -> Array:
             tagged[run] = True
         mask = mask & tagged[:size]
     if filters.where:
-        check_nested(filters.where, "where")
         mask = mask & where.matching(hrm, filters.where)[:size]
     return mask

@@ -18,7 +18,7 @@ from reverie.times import NEVER
 
 # Raise this whenever the same log would fold to other columns: a new kind of event, a new field,
 # other keywords. Snapshots of another version are then ignored, and the log is folded again.
-FOLD_VERSION = 1
+FOLD_VERSION = 2
 
 _MAKE_A_ROW = (events.Remember, events.Revise, events.Forget)
 _NEED_A_MEMORY = (events.Revise, events.Forget)
@@ -27,13 +27,20 @@ _NEED_A_MEMORY = (events.Revise, events.Forget)
 class Voided(Rejected):
     """An event was derived from a memory that has been erased since, and may quote it."""
 
+    def __init__(self) -> None:
+        super().__init__("it was derived from memories that have been erased since")
+
 
 def fold(hrm: Hrm, kind: str, *messages: Message) -> None:
     """Applies each message, or records why it changed nothing. It raises for no input."""
     progress, new = hrm.progress, NewRows(hrm)
     named = len(hrm.rows) > 0 or is_agent(hrm.agent)
     for message in messages:
-        stored_at = progress.stored_at = max(progress.stored_at, message.stored_ns // 1000)
+        stored_at = message.stored_ns // 1000
+        if stored_at < progress.stored_at:
+            stored_at = progress.clock(stored_at)
+            progress.clock_went_back |= stored_at < progress.stored_at
+        progress.stored_at = stored_at
         if kind in events.IGNORED_KINDS:
             hrm.strays.add(message, stored_at, kind, None)  # only so that an erase finds it
             continue
@@ -85,21 +92,22 @@ def admit(hrm: Hrm, event: events.Event, stored_at: int) -> tuple[int, int]:
     stated = events.moment_of(event.ts, "ts")
     ts = stored_at if stated is None or stated > stored_at else stated
     if previous != NO_ROW and ts < rows.ts.values[previous]:
-        ts = stored_at
+        ts = max(stored_at, rows.ts.values[previous])
     if isinstance(event, _NEED_A_MEMORY):
         if previous == NO_ROW:
             raise Rejected("there is no memory with this memory_id")
         if rows.flags.values[previous] & FORGET:
             raise Rejected("the memory is already forgotten")
-        if isinstance(event, events.Revise) and rows.expires_at.values[previous] <= ts:
+        expired = rows.expires_at.values[previous] <= min(ts, stored_at)
+        if isinstance(event, events.Revise) and expired:
             raise Rejected("the memory has expired")
     return previous, ts
 
 
 def _check_sources(hrm: Hrm, event: events.Noted | events.Remember, sources: list[str]) -> None:
     overtaken = event.basis_seq is not None and event.basis_seq < hrm.progress.last_erasure
-    if overtaken or any(map(hrm.rows.was_erased, sources)):
-        raise Voided("it was derived from memories that have been erased since")
+    if overtaken or any(erasure.was_erased(hrm, source) for source in sources):
+        raise Voided
     if isinstance(event, events.Link | events.Strengthen) and NO_ROW in map(
         hrm.rows.last_of, sources
     ):

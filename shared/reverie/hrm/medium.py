@@ -12,10 +12,12 @@ from reverie.hrm.journal import Journal
 from reverie.hrm.passages import Passages
 from reverie.hrm.postings import Postings
 from reverie.hrm.references import References
-from reverie.hrm.rows import ERASED, NO_ROW, SYNTHETIC, TOMBSTONE, Entry, Rows
+from reverie.hrm.rows import ERASED, NO_ROW, TOMBSTONE, Entry, Rows
 from reverie.hrm.strays import GONE, Strays
+from reverie.times import SECOND
 
 _ROW_BATCH = 128
+CLOCK_SLACK = 60 * SECOND  # how far sound clocks may disagree, or be set back
 
 
 class Progress(Struct):
@@ -23,13 +25,22 @@ class Progress(Struct):
 
     seq: int = 0  # of the last event that was not a duplicate
     stored_at: int = 0  # of the last message
+    clock_went_back: bool = False  # so store times, and the times that default to them, may fall
     last_erasure: int = 0  # a snapshot from before this sequence may hold erased text
     # For each event that started an unfinished erasure, the messages still to be deleted: their
     # sequences, each with the hash of its event id, or "" if that id was never applied.
     erasures: dict[int, dict[int, str]] = {}
+    said_erased: int = 0  # the log says that those up to here are finished, but anyone can say so
     last_fact_seq: int = 0
     last_fact_at: int = 0  # when it was stored
     rested: dict[str, int] = {}  # for each background job, the `last_fact_seq` that it has seen
+
+    def clock(self, moment: int) -> int:
+        """The moment, or the last store time if that is slightly later.
+
+        One that is much later came from a wrong clock, and must not hold the agent in the future.
+        """
+        return self.stored_at if 0 < self.stored_at - moment <= CLOCK_SLACK else moment
 
 
 class Hrm(Table):
@@ -42,7 +53,7 @@ class Hrm(Table):
         self.postings = Postings()
         self.strays = Strays()
         self.journal = Journal()
-        self.lineage = References()  # of synthetic rows
+        self.lineage = References()  # each row's `derived_from`
         self.applied = KeyIndex()  # event id to sequence, negated once the event is erased
         self.announced = Column("B")  # for each row: whether T3_MEMORY has it
         self.caches: dict[str, Any] = {}  # what readers derive from the rows, never saved
@@ -57,7 +68,7 @@ class Hrm(Table):
         self.announced.extend_bytes(bytes(len(entries)))
         given: dict[int, list[Vector]] = {}
         for row, entry in enumerate(entries, start):
-            if entry.record.derived_from and rows.flags.values[row] & SYNTHETIC:
+            if entry.record.derived_from and not entry.flags & TOMBSTONE:
                 self.lineage.add(row, entry.record.derived_from, rows)
             if (twin := rows.twin.values[row]) != NO_ROW and not entry.flags & TOMBSTONE:
                 self.passages.attach(given)  # the twin may be among them

@@ -160,15 +160,17 @@ def count(view: View) -> int:
 def stats(view: View) -> replies.Stats:
     hrm = view.hrm
     present = view.filtered(view.current)
+    pending, refused = view.without_vectors(present)
     return replies.Stats(
         count=count(view),
         synthetic=int(np.count_nonzero(present & view.imagined)),
-        pending=view.pending(present),
+        pending=pending,
         rejected=int(np.count_nonzero(view.strays & (hrm.strays.state.view() == REJECTED))),
         erasing=len(hrm.progress.erasures),
         seq=view.seq,
         digest=_digest(hrm.rows, present & ~view.synthetic),
         view=view.viewpoint,
+        unembedded=len(refused),
     )
 
 

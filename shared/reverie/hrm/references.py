@@ -25,8 +25,9 @@ class References(Table):
             self.code.append(code_of(memory_id))
             self.origin.append(NO_ROW if last == NO_ROW else rows.origin.values[last])
 
-    def owners_citing(self, memory_id: str) -> list[int]:
+    def owners_citing(self, memory_ids: list[str]) -> list[int]:
         if not len(self):
             return []
-        owners: Array = np.unique(self.owner.view()[self.code.view() == code_of(memory_id)])
+        citing = np.isin(self.code.view(), [code_of(memory_id) for memory_id in memory_ids])
+        owners: Array = np.unique(self.owner.view()[citing])
         return list(map(int, owners))

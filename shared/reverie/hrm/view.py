@@ -39,7 +39,8 @@ class View:
         if request.as_of_seq is not None:
             cuts.append(hrm.rows.stored_at.values[self.size - 1] if self.size else 0)
         at = moment_of(request.at, "at")
-        self.clock = min(cuts, default=max(now, hrm.progress.stored_at)) if at is None else at
+        self._now = hrm.progress.clock(now)
+        self.clock = min(cuts, default=self._now) if at is None else at
 
     @property
     def viewpoint(self) -> Viewpoint:
@@ -107,7 +108,17 @@ class View:
         """Real memories that pass the gates. Every ranking statistic comes from these alone."""
         mask: Array = self.unexpired & ~self.synthetic
         if not self.request.allow_future:
-            mask &= self.hrm.rows.occurred_at.view()[: self.size] <= self.clock
+            mask &= ~self._upcoming()
+        return mask
+
+    def _upcoming(self) -> Array:
+        rows, progress = self.hrm.rows, self.hrm.progress
+        occurred_at = rows.occurred_at.view()[: self.size]
+        mask: Array = occurred_at > self.clock
+        if progress.clock_went_back or progress.stored_at > self._now:
+            # What a fast clock recorded has happened all the same.
+            ts = rows.ts.view()[: self.size]
+            mask &= (ts <= self._now) | (occurred_at > ts)
         return mask
 
     @cached_property
@@ -177,14 +188,26 @@ class View:
         chain = self.hrm.rows.chain(memory_id)
         return next((row for row in chain if row < self.size and self.happened[row]), None)
 
-    def pending(self, mask: Array) -> int:
-        """How many of these rows have no vectors yet."""
-        return int(np.count_nonzero(mask & (self.hrm.passages.count.view()[: self.size] == 0)))
+    def without_vectors(self, mask: Array) -> tuple[int, Array]:
+        """How many of these rows wait for vectors, and the rows whose text the model refused."""
+        lacking = np.flatnonzero(mask & (self.hrm.passages.count.view()[: self.size] == 0))
+        refused = lacking[self.hrm.announced.view()[lacking] != 0]
+        return len(lacking) - len(refused), refused
 
 
 def _last_seq_by(hrm: Hrm, moment: int) -> int:
     last = 0
     for table in (hrm.rows, hrm.strays, hrm.journal):
-        if stored := bisect_right(table.stored_at.values, moment):
+        if hrm.progress.clock_went_back:
+            stored = _best_cut(table.stored_at.view() <= moment)
+        else:
+            stored = bisect_right(table.stored_at.values, moment)
+        if stored:
             last = max(last, table.seq.values[stored - 1])
     return last
+
+
+def _best_cut(early: Array) -> int:
+    """The length of the start that leaves the fewest messages on the wrong side."""
+    lead = np.append(0, np.cumsum(np.where(early, 1, -1)))
+    return int(np.flatnonzero(lead == lead.max())[-1])

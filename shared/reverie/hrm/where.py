@@ -5,14 +5,15 @@ writes pay nothing for metadata, and a filter costs one comparison a row.
 """
 
 import operator
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from reverie.errors import InvalidInput
+from reverie.events import check_nested
 from reverie.hrm.columns import Array, Column
 from reverie.hrm.medium import Hrm
 from reverie.hrm.rows import HAS_METADATA, Rows
@@ -25,8 +26,7 @@ _ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
     "$lt": operator.lt,
     "$lte": operator.le,
 }
-_CACHED_KEYS = 16
-_ROWS_A_STEP = 2000
+_VALUES_A_STEP, _BYTES_A_STEP = 2000, 256 << 10
 _ABSENT = 0
 
 
@@ -41,24 +41,26 @@ class _Field:
         self._numbers.append(np.nan)
         self._strings: tuple[Array, Array] | None = None
 
-    def catch_up(self, rows: Rows, at_most: int | None = None) -> bool:
-        """Whether it now covers every row."""
-        start = len(self._codes)
-        flags = rows.flags.view()[start:][:at_most]
-        codes = np.full(len(flags), _ABSENT, np.int32)
-        for offset in np.flatnonzero(flags & HAS_METADATA).tolist():
-            value = _identity(_lookup(rows.record(start + offset).metadata, self._key))
+    def __len__(self) -> int:
+        return len(self._codes)
+
+    def extend(self, count: int, metadata: dict[int, dict[str, Any]]) -> None:
+        """Takes in that many rows, given the metadata of those that have any, by offset."""
+        codes = np.full(count, _ABSENT, np.int32)
+        for offset, own in metadata.items():
+            value = _identity(_lookup(own, self._key))
             if value not in self._code_of:
                 self._code_of[value] = len(self._code_of)
                 self._numbers.append(_as_float(value))
                 self._strings = None
             codes[offset] = self._code_of[value]
         self._codes.extend(codes)
-        return len(self._codes) == len(rows)
 
     def among(self, values: list[Any]) -> Array:
         codes = [self._code_of.get(_identity(value), -1) for value in values]
-        return np.isin(self._codes.view(), codes)
+        passes = np.zeros(len(self._code_of) + 1, bool)  # the last stands for unknown values
+        passes[codes] = True
+        return passes.take(self._codes.view())
 
     def ordered(self, name: str, bound: object) -> Array:
         """Numbers compare with numbers, and strings with strings. Nothing else matches."""
@@ -90,15 +92,50 @@ class _Field:
 
 def matching(hrm: Hrm, condition: dict[str, Any]) -> Array:
     """For each row, whether its metadata meets the condition."""
-    return _Evaluation(hrm).clause(condition)
+    for _ in preparing(hrm, condition):
+        pass
+    return _Evaluation(hrm.caches["where"]).clause(condition)
 
 
 def preparing(hrm: Hrm, condition: dict[str, Any]) -> Iterator[None]:
-    """Builds the condition's columns a step at a time: a million rows take over a second."""
-    for key in islice(_keys(condition), _CACHED_KEYS):
-        field = _cached(hrm, key)
-        while not field.catch_up(hrm.rows, _ROWS_A_STEP):
-            yield
+    """Builds the condition's columns a step at a time: a million rows take over a second.
+
+    When it ends they are all in the cache, whatever was asked between its steps.
+    """
+    check_nested(condition, "where")
+    keys = dict.fromkeys(_keys(condition))
+    if len(keys) > MAX_CONDITIONS:
+        raise InvalidInput(f"where: more than {MAX_CONDITIONS} conditions")
+    cache: dict[str, _Field] = hrm.caches.setdefault("where", {})
+    fields = {key: cache[key] if key in cache else _Field(key) for key in keys}
+    _keep(cache, fields)  # so that requests for the same keys share the work
+    while (start := min(map(len, fields.values()), default=len(hrm.rows))) < len(hrm.rows):
+        _step(hrm.rows, start, list(fields.values()))
+        yield
+    _keep(cache, fields)
+
+
+def _keep(cache: dict[str, _Field], fields: dict[str, _Field]) -> None:
+    for key, field in fields.items():
+        cache.pop(key, None)
+        cache[key] = field  # now the newest
+    for oldest in list(cache)[:-MAX_CONDITIONS]:
+        del cache[oldest]
+
+
+def _step(rows: Rows, start: int, fields: list[_Field]) -> None:
+    """Extends the fields that stand at `start`. Each row is decoded once for all of them."""
+    behind = [field for field in fields if len(field) == start]
+    ends = rows.records.ends.values
+    end = min(
+        start + _VALUES_A_STEP // len(behind),
+        bisect_right(ends, ends[start] + _BYTES_A_STEP),
+        *(len(field) for field in fields if len(field) > start),
+    )
+    offsets = np.flatnonzero(rows.flags.view()[start:end] & HAS_METADATA).tolist()
+    metadata = {offset: rows.record(start + offset).metadata for offset in offsets}
+    for field in behind:
+        field.extend(end - start, metadata)
 
 
 def _keys(condition: dict[str, Any]) -> Iterator[str]:
@@ -112,17 +149,9 @@ def _keys(condition: dict[str, Any]) -> Iterator[str]:
                 clauses += (inner for inner in value if isinstance(inner, dict))
 
 
-def _cached(hrm: Hrm, key: str) -> _Field:
-    fields: dict[str, _Field] = hrm.caches.setdefault("where", {})
-    field = fields[key] = fields.pop(key) if key in fields else _Field(key)  # now the newest
-    if len(fields) > _CACHED_KEYS:
-        del fields[next(iter(fields))]
-    return field
-
-
 class _Evaluation:
-    def __init__(self, hrm: Hrm) -> None:
-        self._hrm = hrm
+    def __init__(self, fields: dict[str, _Field]) -> None:
+        self._fields = fields
         self._conditions = 0
 
     def clause(self, clause: object) -> Array:
@@ -149,21 +178,16 @@ class _Evaluation:
         if self._conditions > MAX_CONDITIONS:
             raise InvalidInput(f"where: more than {MAX_CONDITIONS} conditions")
         if name in _ORDERINGS:
-            return self._field(key).ordered(name, operand)
+            return self._fields[key].ordered(name, operand)
         if name in ("$eq", "$ne"):
-            equal = self._field(key).among([operand])
+            equal = self._fields[key].among([operand])
             return equal if name == "$eq" else ~equal
         if name != "$in":
             known = " ".join(["$eq", "$ne", *_ORDERINGS, "$in"])
             raise InvalidInput(f"where: unknown operator {name[:40]!r}; use one of {known}")
         if not isinstance(operand, list):
             raise InvalidInput("where: $in takes a list")
-        return self._field(key).among(operand)
-
-    def _field(self, key: str) -> _Field:
-        field = _cached(self._hrm, key)
-        field.catch_up(self._hrm.rows)
-        return field
+        return self._fields[key].among(operand)
 
 
 def _every(masks: list[Array]) -> Array:

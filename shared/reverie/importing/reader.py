@@ -12,7 +12,7 @@ from msgspec import Struct, inspect
 from reverie.decoding import convert
 from reverie.embedding.vectors import compact_embedding
 from reverie.errors import InvalidInput
-from reverie.events import KINDS, Event
+from reverie.events import KINDS, Event, check_lifetime, moment_of
 from reverie.hrm.columns import KeyIndex
 from reverie.ids import derived_id, key_of
 from reverie.importing import spellings
@@ -68,6 +68,8 @@ class Reader:
             self._ignore(name)
         event = convert(values, KINDS[kind])
         event.check()
+        if event.event_id is None and (ts := moment_of(event.ts, "ts")) is not None:
+            check_lifetime(event, ts)  # with an id, it may be an export, which is taken as it was
         compact_embedding(event)
         fields = {"kind": kind} | msgspec.to_builtins(event)
         if event.event_id is None:

@@ -13,9 +13,10 @@ import msgspec
 import nats.errors
 from nats.aio.msg import Msg
 
-from reverie.errors import TimedOut, TooLarge, Unavailable
+from reverie.errors import ReverieError, TimedOut, TooLarge, Unavailable, in_doubt_if
 from reverie.log.connection import Connection, Frame
 from reverie.log.credentials import Credentials
+from reverie.log.problems import log
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
 JETSTREAM_TIMEOUT = 10.0
@@ -23,6 +24,7 @@ QUICK_TIMEOUT = 2.5  # for what is asked again anyway: a cluster drops requests 
 NO_STREAM = 10059
 NO_MESSAGE = 10037
 
+_CONNECTION = "the connection to NATS"
 _WINDOW = 256  # publishes in flight for one caller
 
 
@@ -58,7 +60,7 @@ class _Window:
 
 class Bus:
     def __init__(self, nats: Connection) -> None:
-        self.nats = nats
+        self.nats, self.problems = nats, nats.problems
         self._ack_inbox = ""
         self._windows: dict[int, _Window] = {}
         self._window_ids = itertools.count()
@@ -99,6 +101,7 @@ class Bus:
         """The stream sequence of each (subject, data), once the server has acknowledged them all.
 
         They are stored in order. One inbox for all costs less than a `js.publish` task each.
+        After `TimedOut` any of them may be stored, and after any other error none is.
         """
         if not self._ack_inbox:
             with self._translated("JetStream"):
@@ -106,21 +109,31 @@ class Bus:
                 await self.nats.subscribe_raw(f"{self._ack_inbox}.*.*", self._on_acks)
         sequences: list[int] = []
         for start in range(0, len(messages), _WINDOW):
-            sequences += await self._store_window(messages[start : start + _WINDOW])
+            with in_doubt_if(start > 0):
+                acks = await self._store_window(messages[start : start + _WINDOW])
+            with in_doubt_if(start > 0 or any(ack and not ack.error for ack in acks)):
+                sequences += map(_acknowledged, acks)
         return sequences
 
-    async def _store_window(self, messages: Sequence[tuple[str, bytes]]) -> list[int]:
+    async def _store_window(self, messages: Sequence[tuple[str, bytes]]) -> list[_Ack | None]:
+        """The server's answer to each; None if no stream took it."""
         window_id = next(self._window_ids)
         window = self._windows[window_id] = _Window(len(messages))
+        sent = 0
         try:
             with self._translated("JetStream"):
-                for index, (subject, data) in enumerate(messages):
-                    await self.nats.publish(subject, data, f"{self._ack_inbox}.{window_id}.{index}")
+                for subject, data in messages:
+                    await self.nats.publish(subject, data, f"{self._ack_inbox}.{window_id}.{sent}")
+                    sent += 1
                 async with asyncio.timeout(JETSTREAM_TIMEOUT):
                     await window.complete.wait()
+        except ReverieError:
+            with in_doubt_if(sent > 0):
+                raise
         finally:
             del self._windows[window_id]
-        return [_acknowledged(window.replies[index]) for index in range(len(messages))]
+        replies = (window.replies[index] for index in range(len(messages)))
+        return [_decode_ack(reply) if reply else None for reply in replies]
 
     def _on_acks(self, frames: list[Frame]) -> None:
         for subject, _, data, _ in frames:
@@ -133,7 +146,8 @@ class Bus:
     @contextmanager
     def _translated(self, responder: str) -> Iterator[None]:
         if not self.nats.is_connected:
-            raise NoResponders("the connection to NATS is down")
+            cause = self.problems.of(_CONNECTION)
+            raise NoResponders(f"{_CONNECTION} is down" + (f" ({cause})" if cause else ""))
         try:
             with cancellable():
                 yield
@@ -149,7 +163,7 @@ class Bus:
         except TimeoutError:
             raise TimedOut(f"{responder} did not answer in time") from None
         except nats.errors.Error:
-            raise NoResponders("the connection to NATS is down") from None
+            raise NoResponders(f"{_CONNECTION} is down") from None
 
 
 @contextmanager
@@ -169,10 +183,9 @@ async def stop(task: asyncio.Task[Any]) -> None:
     await asyncio.gather(task, return_exceptions=True)
 
 
-def _acknowledged(reply: bytes) -> int:
-    if not reply:
+def _acknowledged(ack: _Ack | None) -> int:
+    if ack is None:
         raise NoResponders("no stream captures the subject. Run `reverie events init`")
-    ack = _decode_ack(reply)
     if ack.error:
         raise JetStreamError(ack.error)
     return ack.seq
@@ -217,11 +230,19 @@ async def _connect(client: Connection, url: str, patience: float, options: dict[
         late = failures >= len(servers) and asyncio.get_running_loop().time() >= deadline
         if not connected and late:
             raise nats.errors.Error(str(error) or "timed out")
+        if client.is_connected:  # such as a subject that is denied, or messages that were dropped
+            log.warning("NATS: %s", error)
+        elif connected:
+            client.problems.report(_CONNECTION, str(error) or "timed out")
+
+    async def on_reconnect() -> None:
+        client.problems.clear(_CONNECTION)
 
     try:
         await client.connect(
             servers if len(servers) > 1 else url,
             error_cb=on_error,
+            reconnected_cb=on_reconnect,
             max_reconnect_attempts=-1,
             reconnect_time_wait=0.25,  # type: ignore[arg-type]
             ping_interval=5,

@@ -1,12 +1,15 @@
-"""nats-py's client, with changes to how it receives. They reach into its private methods."""
+"""nats-py's client, with changes to how it receives and recovers. They use its private methods."""
 
 from collections.abc import Callable
 from typing import Any
 
+from nats import errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
-from nats.protocol.parser import AWAITING_MSG_PAYLOAD, Parser
+from nats.protocol.parser import AWAITING_MSG_PAYLOAD, PERMISSIONS_ERR, Parser
+
+from reverie.log.problems import Problems
 
 # A subject, reply subject, data and headers, as they came off the wire.
 Frame = tuple[bytes, bytes, bytes, bytes | None]
@@ -61,6 +64,7 @@ class _Parser(Parser):
 class Connection(Client):
     def __init__(self) -> None:
         super().__init__()
+        self.problems = Problems()
         self._sinks: dict[int, Sink] = {}
         self._ps = _Parser(self, self._sinks)
 
@@ -75,6 +79,13 @@ class Connection(Client):
     def _remove_sub(self, sid: int, max_msgs: int = 0) -> None:
         self._sinks.pop(sid, None)
         super()._remove_sub(sid, max_msgs)
+
+    async def _process_err(self, err_msg: str) -> None:
+        """The library closes for good on most of a server's errors, though they may not last."""
+        error = errors.Error(err_msg.strip("'"))
+        await self._error_cb(error)
+        if PERMISSIONS_ERR not in err_msg:  # which refuses one subject, and not the connection
+            await self._process_op_err(error)
 
     async def _process_msg(
         self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes

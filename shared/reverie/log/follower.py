@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import structlog
 
+from reverie.api.status import STARTING
 from reverie.errors import Damaged, ReverieError, Unavailable
 from reverie.log import integrity, streams
 from reverie.log.bus import NO_STREAM, Bus, JetStreamError
@@ -31,8 +32,7 @@ class Follower:
         apply: Apply,
         expects_deletions: Callable[[], bool] = lambda: False,
     ) -> None:
-        self.problem: str | None = "starting"
-        self.room: int | None = None  # as `StreamState.room`, when it was last seen
+        self.problem: str | None = STARTING
         self._bus, self._stream, self._load, self._apply = bus, stream, load, apply
         self._expects_deletions = expects_deletions
         self._tail: Tail | None = None
@@ -53,7 +53,7 @@ class Follower:
             try:
                 await self._follow()
             except _Reload:
-                self._failure, self.problem = None, "starting"
+                self._failure, self.problem = None, STARTING
             except (Damaged, Unavailable) as error:
                 if str(error) != self.problem:
                     log.error("not serving", reason=str(error))
@@ -79,7 +79,7 @@ class Follower:
     async def reach(self, seq: int) -> None:
         """As `fresh`, for a sequence that the caller has just stored."""
         if (tail := self._tail) is not None:
-            with suppress(_Reload):
+            with suppress(_Reload):  # `fresh` waits for the new projection
                 await tail.reach(seq)
                 return
         await self.fresh()
@@ -106,7 +106,7 @@ class Follower:
             try:
                 while self._tail is tail:
                     tail.check()
-                    with suppress(Unavailable):
+                    with self._bus.problems.attempt(f"checking {self._stream}", Unavailable):
                         await self._inspect(tail, urgent=False)
                         if (last := tail.last) != noted:
                             await integrity.note_position(self._bus, self._stream, last)
@@ -118,7 +118,7 @@ class Follower:
             finally:
                 self._retire(tail)
                 if tail.last != noted:
-                    with suppress(Unavailable):
+                    with suppress(Unavailable):  # the last note, a second older, will do
                         await integrity.note_position(self._bus, self._stream, tail.last)
 
     async def _inspect(self, tail: Tail, *, urgent: bool) -> int:
@@ -130,7 +130,7 @@ class Follower:
             raise _Reload from None
         if found.created != self._created or found.last_seq < position:
             raise _Reload
-        self._head, self.room = found.last_seq, found.room
+        self._head = found.last_seq
         signs = (found.first_seq, found.deleted, self._bus.nats.stats["reconnects"])
         # While an erasure deletes messages, only the periodic inspection pays for audits.
         if signs != self._audited and not (urgent and self._expects_deletions()):

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from reverie import events
 from reverie.decoding import decode
@@ -28,11 +29,6 @@ class Loss(Struct):
 
     missing: int = 0
     accepted_ns: int = 0
-
-
-class _Announced(Struct):
-    producer: str | None = None
-    log_seq: int = 0
 
 
 def loss_key(stream: str) -> str:
@@ -56,10 +52,6 @@ async def audit(bus: Bus, stream: str) -> None:
     seen = await state.get(bus, f"seen.{stream}", Checkpoint)
     if seen and seen[1] > loss.accepted_ns and not await continues(bus, stream, seen[0]):
         raise _damaged(stream, f"it was truncated or re-created after sequence {seen[0].seq:,}")
-    if stream == streams.MEMORY:
-        announced = await _last_announced(bus, loss)
-        if announced > (await streams.stream_state(bus, stream)).last_seq:
-            raise _damaged(stream, f"it was truncated or re-created after sequence {announced:,}")
     missing = await _unexplained(bus, stream)
     if missing > loss.missing:
         raise _damaged(stream, f"{missing - loss.missing:,} of its messages were deleted or purged")
@@ -87,16 +79,14 @@ def _damaged(stream: str, how: str) -> Damaged:
 
 async def _unexplained(bus: Bus, stream: str) -> int:
     """How many sequences hold no message, though no erasure names them."""
-    found = (await bus.jetstream(f"STREAM.INFO.{stream}", {"deleted_details": True}))["state"]
-    first = max(found["first_seq"], 1)
-    holes = np.array(found.get("deleted") or [], np.int64)
+    first, holes = await _gaps(bus, stream)
     if first == 1 and not len(holes):
         return 0
     named: list[int] = []
 
     def collect(messages: list[Message]) -> None:
         for message in messages:
-            with suppress(InvalidInput):
+            with suppress(InvalidInput):  # the fold lists it as rejected
                 named.extend(decode(message.data, events.Erased).sequences)
 
     if stream == streams.MEMORY:
@@ -106,13 +96,14 @@ async def _unexplained(bus: Bus, stream: str) -> int:
     return int(before_first + np.count_nonzero(~np.isin(holes[holes >= first], erased)))
 
 
-async def _last_announced(bus: Bus, loss: Loss) -> int:
-    """The log sequence in recall's latest T3 message, which may be newer than its last note."""
-    head = await streams.head(bus, streams.T3)
-    message = await streams.get_message(bus, streams.T3, seq=head.seq) if head.seq else None
-    if message and message.stored_ns > loss.accepted_ns:
-        with suppress(InvalidInput):
-            announced = decode(message.data, _Announced)
-            if announced.producer == events.T3_PRODUCER:
-                return announced.log_seq
-    return 0
+async def holds_any(bus: Bus, stream: str, sequences: list[int]) -> bool:
+    """Whether any of these messages has not been deleted."""
+    first, holes = await _gaps(bus, stream)
+    wanted = np.array(sequences, np.int64)
+    return bool((~np.isin(wanted[wanted >= first], holes)).any())
+
+
+async def _gaps(bus: Bus, stream: str) -> tuple[int, NDArray[np.int64]]:
+    """The first sequence that the stream may hold, and the later ones that it does not."""
+    found = (await bus.jetstream(f"STREAM.INFO.{stream}", {"deleted_details": True}))["state"]
+    return max(found["first_seq"], 1), np.array(found.get("deleted") or [], np.int64)

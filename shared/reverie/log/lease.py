@@ -7,16 +7,23 @@ more after losing it, so whatever runs under it must be safe to repeat.
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import nats.errors
 from nats.aio.msg import Msg
 from nats.js.api import StorageType
-from nats.js.errors import BucketNotFoundError, KeyNotFoundError
+from nats.js.errors import (
+    APIError,
+    BucketNotFoundError,
+    KeyNotFoundError,
+    KeyWrongLastSequenceError,
+)
 from nats.js.kv import KeyValue
 
-from reverie.errors import Unavailable
+from reverie.errors import TimedOut, Unavailable
 from reverie.log.bus import Bus, NoResponders, cancellable
+from reverie.log.problems import log
 from reverie.log.streams import replicas
 
 BUCKET = "REVERIE_LEASES"
@@ -40,18 +47,23 @@ async def under_lease(
 
     inbox = await bus.nats.subscribe(bus.nats.new_inbox(), cb=answer)
     while True:
+        revision = None
         try:
             with cancellable():
                 bucket = await _bucket(bus)
                 revision = await _acquire(bus, bucket, name, inbox.subject)
+        except (nats.errors.Error, Unavailable) as error:
+            bus.problems.report(f"the {name} lease", str(error))
+        else:
+            bus.problems.clear(f"the {name} lease")
             if revision is None:
                 standing_by()
-        except (nats.errors.Error, Unavailable):
-            revision = None
         if revision is not None:
             task = asyncio.create_task(work())
             try:
                 await _renew_while_running(bucket, name, inbox.subject, revision, task)
+            except nats.errors.Error as error:
+                log.warning("the %s lease was lost: %s", name, error)
             finally:
                 task.cancel()
                 await asyncio.wait([task])
@@ -61,33 +73,52 @@ async def under_lease(
 
 
 async def _bucket(bus: Bus) -> KeyValue:
+    """In memory, since each renewal would be an fsync; on disk where a server allows no other."""
     jetstream = bus.nats.jetstream()
     try:
-        return await jetstream.key_value(BUCKET)
+        bucket = await jetstream.key_value(BUCKET)
     except BucketNotFoundError:
-        return await jetstream.create_key_value(
-            bucket=BUCKET, ttl=TTL_SECONDS, storage=StorageType.MEMORY, replicas=replicas()
+        create = partial(
+            jetstream.create_key_value, bucket=BUCKET, ttl=TTL_SECONDS, replicas=replicas()
         )
+        try:
+            return await create(storage=StorageType.MEMORY)
+        except APIError:
+            return await create(storage=StorageType.FILE)
+    if replicas() > 1:
+        config = (await bus.jetstream(f"STREAM.INFO.KV_{BUCKET}"))["config"]
+        if config["num_replicas"] < replicas():
+            await bus.jetstream(f"STREAM.UPDATE.KV_{BUCKET}", config | {"num_replicas": replicas()})
+    return bucket
 
 
 async def _acquire(bus: Bus, bucket: KeyValue, name: str, holder: str) -> int | None:
+    """The revision of the key, or None if another process holds it."""
     try:
-        entry = await bucket.get(name)
-    except KeyNotFoundError:
-        return await bucket.create(name, holder.encode())
-    if (other := (entry.value or b"").decode()) != holder:
         try:
-            await bus.request(other, b"", _TURN_SECONDS, "the lease's holder")
+            entry = await bucket.get(name)
+        except KeyNotFoundError:
+            return await bucket.create(name, holder.encode())
+        other = (entry.value or b"").decode(errors="replace")
+        if other != holder and await _may_be_alive(bus, other):
             return None
-        except NoResponders:  # its connection is gone, so there is no need to wait out the TTL
-            pass
-    return await bucket.update(name, holder.encode(), entry.revision)
+        return await bucket.update(name, holder.encode(), entry.revision)
+    except KeyWrongLastSequenceError:  # another was quicker
+        return None
+
+
+async def _may_be_alive(bus: Bus, holder: str) -> bool:
+    try:
+        with suppress(TimedOut):  # it is busy or paused
+            await bus.request(holder, b"", _TURN_SECONDS, "the lease's holder")
+    except NoResponders:  # its connection is gone, so there is no need to wait out the TTL
+        return False
+    return True
 
 
 async def _renew_while_running(
     bucket: KeyValue, name: str, holder: str, revision: int, task: asyncio.Task[None]
 ) -> None:
-    with suppress(nats.errors.Error):
-        while not (await asyncio.wait([task], timeout=TTL_SECONDS / 4))[0]:
-            with cancellable():
-                revision = await bucket.update(name, holder.encode(), revision)
+    while not (await asyncio.wait([task], timeout=TTL_SECONDS / 4))[0]:
+        with cancellable():
+            revision = await bucket.update(name, holder.encode(), revision)

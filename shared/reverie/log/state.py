@@ -4,8 +4,11 @@ from typing import TypeVar
 
 import msgspec
 
+from reverie.decoding import decode
+from reverie.errors import InvalidInput
 from reverie.log import streams, subjects
 from reverie.log.bus import NO_STREAM, Bus, JetStreamError, NoResponders
+from reverie.log.problems import log
 
 T = TypeVar("T")
 
@@ -32,4 +35,8 @@ async def get(bus: Bus, key: str, kind: type[T]) -> tuple[T, int] | None:
         return None
     if message is None:
         return None
-    return msgspec.json.decode(message.data, type=kind), message.stored_ns
+    try:
+        return decode(message.data, kind), message.stored_ns
+    except InvalidInput as error:
+        log.warning("ignoring the value of %s, which cannot be read: %s", message.subject, error)
+        return None

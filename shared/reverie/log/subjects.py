@@ -52,6 +52,10 @@ def erasure(agent: str) -> str:
     return f"KANNAKA.admin.erasure.{agent}"
 
 
+def running(key: str) -> str:
+    return f"KANNAKA.admin.running.{key}"
+
+
 def api(agent: str, verb: str) -> str:
     return f"KANNAKA.api.{agent}.{verb}"
 

@@ -2,11 +2,13 @@
 
 nats-py's ordered consumer drops messages on overflow, and `fetch()` is a quarter as fast. So this
 sends raw pull requests to an ephemeral consumer, checks that deliveries are consecutive, and makes
-a new consumer after the last applied message whenever anything looks wrong.
+a new consumer after the last applied message whenever anything looks wrong. It tries for ever, but
+once consumers keep failing, those who wait for it are told why, and so is the service's status.
 """
 
 import asyncio
 import re
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from types import TracebackType
@@ -23,11 +25,10 @@ from reverie.log.streams import get_message, stream_state
 
 _BATCH = 4000
 _PULL_SECONDS = 5
-_PULL = msgspec.json.encode(
-    {"batch": _BATCH, "max_bytes": 8 << 20, "expires": _PULL_SECONDS * 10**9}
-)
+_PULL = {"max_bytes": 8 << 20, "expires": _PULL_SECONDS * 10**9}
 _PULL_USED_UP = re.compile(rb" 408 |MaxBytes|Completed")
 _STALL_SECONDS = 1.0
+_FAILING_SECONDS = 3.0  # longer than a reconnection or an election
 
 Apply = Callable[[list[Message]], None]
 
@@ -35,7 +36,8 @@ Apply = Callable[[list[Message]], None]
 class Tail:
     """While it is entered, hands each message after `after` to `apply`, in batches.
 
-    `verify` runs before each new consumer, and may raise to stop the tail for good.
+    `verify` runs before each new consumer, and may raise to stop the tail for good. A slow `apply`
+    takes a small `batch`, since nothing else runs meanwhile.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Tail:
         verify: Callable[[Checkpoint], Awaitable[None]] | None = None,
         until: int = 2**63,
         bodies: bool = True,
+        batch: int = _BATCH,
     ) -> None:
         self.last = after  # the last message applied
         self.position = after.seq  # nothing up to here is left to apply
@@ -58,7 +61,11 @@ class Tail:
         self._delivered = self._owed = 0  # by this consumer, and of the current pull
         self._arrived = asyncio.Event()
         self._advanced = asyncio.Event()
-        self._suspect = False
+        self._batch = batch
+        self._doubt: str | None = None  # why the consumer can no longer be trusted
+        self._failing_since: float | None = None
+        self._failure: str | None = None  # once consumers have failed for a while
+        self._work = f"reading {stream}"
 
     async def __aenter__(self) -> Self:
         self._task = asyncio.create_task(self._run())
@@ -70,6 +77,7 @@ class Tail:
     ) -> None:
         self._task.cancel()
         await asyncio.gather(self._task, return_exceptions=True)
+        self._working()
 
     def check(self) -> None:
         """Raises whatever stopped the tail, if it has stopped."""
@@ -97,18 +105,33 @@ class Tail:
             if following is None or following.seq > seq:
                 self.position = max(self.position, seq)
             elif patience >= _STALL_SECONDS and self.position == before:
-                self._suspect = True
+                if self._failure:
+                    raise Unavailable(f"cannot read {self._stream}: {self._failure}")
+                self._doubt = self._doubt or "the server delivers nothing"
                 self._arrived.set()
-            patience = min(patience * 2, 30)
+            patience = min(patience * 2, 4)
 
     async def _run(self) -> None:
         while True:
             try:
-                await self._consume()
-            except (Unavailable, nats.errors.Error):
-                await asyncio.sleep(0.2)
+                reason = await self._consume()
+            except (Unavailable, nats.errors.Error) as error:
+                reason = str(error)
+            if self._failing_since is None:
+                self._failing_since = time.monotonic()
+                continue
+            if time.monotonic() - self._failing_since > _FAILING_SECONDS:
+                self._failure = reason
+                self._bus.problems.report(self._work, reason)
+            await asyncio.sleep(0.2)
 
-    async def _consume(self) -> None:
+    def _working(self) -> None:
+        if self._failure:
+            self._bus.problems.clear(self._work)
+        self._failing_since = self._failure = None
+
+    async def _consume(self) -> str:
+        """Why the consumer was given up."""
         if self._verify:
             await self._verify(self.last)
         config = {
@@ -122,39 +145,40 @@ class Tail:
             "num_replicas": 1,
         }
         request = {"stream_name": self._stream, "config": config}
-        name = (
-            await self._bus.jetstream(f"CONSUMER.CREATE.{self._stream}", request, QUICK_TIMEOUT)
-        )["name"]
-        consumer = f"{self._stream}.{name}"
+        made = await self._bus.jetstream(f"CONSUMER.CREATE.{self._stream}", request, QUICK_TIMEOUT)
+        consumer = f"{self._stream}.{made['name']}"
+        self._batch = min(self._batch, made["config"].get("max_batch") or self._batch)
         subscription = await self._bus.nats.subscribe_raw(self._bus.nats.new_inbox(), self._receive)
         try:
-            await self._pull(f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", subscription.subject)
+            return await self._pull(f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", subscription.subject)
         finally:
-            with suppress(Unavailable, nats.errors.Error):
+            with suppress(Unavailable, nats.errors.Error):  # the server drops an idle consumer
                 await subscription.unsubscribe()
                 await self._bus.jetstream(f"CONSUMER.DELETE.{consumer}", timeout=1)
 
-    async def _pull(self, subject: str, inbox: str) -> None:
-        """Returns when the consumer can no longer be trusted."""
-        self._arrivals, self._suspect, self._delivered, self._owed = [], False, 0, 0
+    async def _pull(self, subject: str, inbox: str) -> str:
+        """Returns when the consumer can no longer be trusted, with the reason."""
+        self._arrivals, self._doubt, self._delivered, self._owed = [], None, 0, 0
+        pull = msgspec.json.encode(_PULL | {"batch": self._batch})
         reconnects = self._bus.nats.stats["reconnects"]
         while True:
             arrivals, self._arrivals = self._arrivals, []
-            trusted = not self._suspect and self._bus.nats.stats["reconnects"] == reconnects
+            renewed = self._bus.nats.stats["reconnects"] != reconnects
+            doubt = "the connection was lost" if renewed else self._doubt
             reached = arrivals[-1].seq if arrivals else self.position
-            if trusted and self._owed <= 0 and reached < self._until:
-                self._owed = _BATCH
-                await self._bus.send(subject, _PULL, inbox)
+            if not doubt and self._owed <= 0 and reached < self._until:
+                self._owed = self._batch
+                await self._bus.send(subject, pull, inbox)
                 await asyncio.sleep(0)  # lets the request out, so that the server works meanwhile
             if messages := [one for one in arrivals if self.position < one.seq <= self._until]:
                 self._commit(messages)
-            if not trusted:
-                return
+            if doubt:
+                return doubt
             try:
                 async with asyncio.timeout(_PULL_SECONDS + 2):
                     await self._arrived.wait()
             except TimeoutError:
-                return
+                return "the server does not answer a pull"
             self._arrived.clear()
 
     def _commit(self, messages: list[Message]) -> None:
@@ -168,13 +192,18 @@ class Tail:
         self._arrived.set()
         if not frames[0][1]:  # a status, which has headers and so comes alone
             self._owed = 0
-            self._suspect = self._suspect or not _PULL_USED_UP.search(frames[0][3] or b"")
-        elif not self._suspect:
+            status = frames[0][3] or b""
+            if _PULL_USED_UP.search(status):
+                self._working()
+            else:
+                self._doubt = status.partition(b"\r")[0].decode(errors="replace") or "no status"
+        elif not self._doubt:
             self._delivered, self._owed = self._delivered + len(frames), self._owed - len(frames)
             try:
                 self._arrivals += _messages(frames, self._delivered)
+                self._working()
             except (IndexError, ValueError):
-                self._suspect = True
+                self._doubt = "a delivery was lost"
 
 
 def _messages(frames: list[Frame], delivered: int) -> list[Message]:

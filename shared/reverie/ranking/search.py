@@ -16,6 +16,7 @@ from reverie.ranking.scan import SMALL_STORE, Scan, distinct
 
 SHORTLIST = 56  # beyond k
 _LEADS = 24  # the best candidates, whose neighbouring turns join the shortlist
+_NAMED = 3
 
 
 class Ranking:
@@ -55,7 +56,23 @@ class Search:
         self.view, self.request = view, request
         self.scan = Scan(view, request.query)
         self._signals = signals.Signals(self.scan)
-        self.pending = view.pending(view.recallable)
+        self.pending, refused = view.without_vectors(view.recallable)
+        self.degraded: list[str] = []  # why the answer may be incomplete
+        if self.pending:
+            self._by_keyword_only(f"memories that are not embedded yet ({self.pending:,})")
+        if len(refused):
+            ids = [view.hrm.rows.record(row).memory_id for row in refused[:_NAMED].tolist()]
+            listed = ", ".join(ids + ["…"] * (len(refused) > _NAMED))
+            self._by_keyword_only(f"memories whose text the model refused ({listed})")
+
+    def lacks_vector(self, reason: str) -> None:
+        """Notes why the query was not embedded."""
+        self._by_keyword_only("all memories", f", as the query was not embedded: {reason}")
+
+    def _by_keyword_only(self, which: str, why: str = "") -> None:
+        floor = self.request.min_similarity is not None
+        effect = "cannot be held against min_similarity" if floor else "match by keyword only"
+        self.degraded.append(f"{which} {effect}{why}")
 
     def finish(self, vector: QueryVector | None, max_bytes: int) -> replies.Recalled:
         """With no vector, only keywords find rows."""
@@ -74,7 +91,9 @@ class Search:
             for index in best
         )
         page = paging.fitting(hits, max_bytes)
-        return replies.Recalled(page, self.pending, self.view.viewpoint, len(page) < len(best))
+        truncated = len(page) < len(best)
+        degraded = self.degraded + ["the reply was cut short to fit one NATS message"] * truncated
+        return replies.Recalled(page, self.pending, self.view.viewpoint, truncated, degraded)
 
     def rank(self, vector: QueryVector | None) -> Ranking:
         scan, floor = self.scan, self.request.min_similarity

@@ -1,6 +1,5 @@
 """Reads on a `.hrm` file, answered as the service would answer them."""
 
-from collections.abc import Callable
 from typing import IO, Any
 
 from reverie.api import observing, replies, requests, simulation
@@ -19,9 +18,9 @@ _NO_LIMIT = 2**62
 
 
 class OpenedFile:
-    def __init__(self, file: IO[bytes], name: str, warn: Callable[[str], object] = str) -> None:
+    def __init__(self, file: IO[bytes], name: str) -> None:
         decoded = hrm_file.read(file, name)
-        self._hrm, self._clock, self._warn = decoded.hrm, decoded.clock, warn
+        self._hrm, self._clock = decoded.hrm, decoded.clock
         self.source = f"{self._hrm.agent} @ {to_datetime(self._clock):%Y-%m-%dT%H:%MZ}"
 
     def answer(self, request: requests.View) -> Any:
@@ -55,9 +54,9 @@ class OpenedFile:
     def _recall(self, view: View, request: requests.Recall) -> replies.Recalled:
         from reverie.ranking.search import Search  # which loads the compiler
 
+        search, vector = Search(view, request), None
         try:
             vector = model_for(self._hrm.space).embed_query(request.query)
         except Unavailable as error:
-            self._warn(f"Searching by keyword only: {error}")
-            return Search(view, request).finish(None, _NO_LIMIT)
-        return Search(view, request).finish(vector, _NO_LIMIT)
+            search.lacks_vector(str(error))
+        return search.finish(vector, _NO_LIMIT)

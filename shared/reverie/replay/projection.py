@@ -142,6 +142,7 @@ class Projection:
                 await catch_up(self.bus, stream, positions, head.seq, apply, advance)
                 indexer.flush()
         for hrm in self.hrms.values():
+            await close_finished_erasures(self.bus, hrm)
             while hrm.postings.behind(hrm.rows):
                 hrm.postings.step(hrm.rows)
                 await asyncio.sleep(0)
@@ -177,6 +178,16 @@ class Projection:
                 continue
             self.hrms[manifest.agent_id], self.started_from[manifest.agent_id] = decoder.hrm, stored
             return
+
+
+async def close_finished_erasures(bus: Bus, hrm: Hrm) -> None:
+    """Closes those that the log says are finished, if their messages are really gone."""
+    erasures = hrm.progress.erasures
+    causes = [cause for cause in erasures if cause <= hrm.progress.said_erased]
+    doomed = [seq for cause in causes for seq in erasures[cause]]
+    if causes and not await integrity.holds_any(bus, streams.MEMORY, doomed):
+        for cause in causes:
+            erasures.pop(cause, None)
 
 
 async def logged_agents(bus: Bus) -> dict[str, int]:

@@ -50,7 +50,8 @@ async def starting_point(
     loss = await integrity.accepted_loss(bus, streams.SUBSTRATE)
     for stored in await _stored(bus):
         collective = Collective(until)
-        if stored.manifest.manifest.get("latest_ts", 0) > collective.until:
+        latest = stored.manifest.manifest.get("latest_ts", 0)
+        if not isinstance(latest, int) or latest > collective.until:
             continue
         try:
             if reason := await snapshots.distrust(

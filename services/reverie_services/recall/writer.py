@@ -1,0 +1,143 @@
+"""Putting events into the log, and learning what the fold made of each."""
+
+import uuid
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from reverie import events, times
+from reverie.embedding.vectors import compact_embedding
+from reverie.errors import InvalidInput, Rejected, in_doubt_if
+from reverie.hrm.erasure import was_erased
+from reverie.hrm.fold import Voided, admit
+from reverie.hrm.medium import Hrm
+from reverie.hrm.strays import REJECTED
+from reverie.ids import default_memory_id, derived_id, key_of
+from reverie.log import subjects
+from reverie_services.recall.live import Live
+
+_SLICE = 64  # events stored at a time, so that a large write takes turns with others
+
+
+class Outcome(Struct, gc=False):
+    seq: int = 0
+    duplicate: bool = False
+    refusal: InvalidInput | Rejected | None = None
+
+
+class Writer:
+    def __init__(self, live: Live) -> None:
+        self._live = live
+
+    async def write(
+        self, agent: str, batch: Sequence[events.Event], *, history: bool = False
+    ) -> list[Outcome]:
+        """What became of each event. Known duplicates and misfits never reach the log.
+
+        In a `history`, an event that names its memory and its time may have expired at once.
+        """
+        outcomes: list[Outcome] = []
+        for start in range(0, len(batch), _SLICE):
+            with in_doubt_if(start > 0):
+                outcomes += await self._write_slice(agent, batch[start : start + _SLICE], history)
+        return outcomes
+
+    async def write_one(self, agent: str, event: events.Event) -> Outcome:
+        """Raises if the event is refused."""
+        (outcome,) = await self.write(agent, [event])
+        if outcome.refusal:
+            raise outcome.refusal
+        return outcome
+
+    async def _write_slice(
+        self, agent: str, batch: Sequence[events.Event], history: bool
+    ) -> list[Outcome]:
+        live = self._live
+        foresight = Foresight(await live.fresh(agent), history)
+        known = [foresight.outcome(_prepared(event)) for event in batch]
+        new = [event for event, outcome in zip(batch, known, strict=True) if outcome is None]
+        sequences = await live.bus.store(
+            [
+                (subjects.memory_event(agent, events.kind_of(event)), msgspec.json.encode(event))
+                for event in new
+            ]
+        )
+        with in_doubt_if(bool(new)):
+            await live.follower.reach(max(sequences, default=0))
+            hrm = await live.residence.hrm(agent)
+            folded = iter([_outcome(hrm, *pair) for pair in zip(new, sequences, strict=True)])
+            await self.write(agent, _overtaken(hrm, new))
+        return [outcome or next(folded) for outcome in known]
+
+
+class Foresight:
+    """What the fold would make of events that are about to be stored in this order."""
+
+    def __init__(self, hrm: Hrm, history: bool = False) -> None:
+        self._hrm, self._history = hrm, history
+        self._now = hrm.progress.clock(times.now())
+        self._touched: set[str | None] = set()  # memories that earlier events may change
+
+    def outcome(self, event: events.Event) -> Outcome | None:
+        """The outcome of an event that would change nothing; None for any other."""
+        if (seq := applied_at(self._hrm, event)) is not None:
+            return Outcome(seq, duplicate=True)
+        try:
+            self._check(event)
+        except (InvalidInput, Rejected) as error:
+            return Outcome(refusal=error)
+        self._touched.add(_memory_of(self._hrm, event))
+        return None
+
+    def _check(self, event: events.Event) -> None:
+        memory_id, sources = getattr(event, "memory_id", None), _sources(event)
+        ts = events.moment_of(event.ts, "ts")
+        if self._touched.isdisjoint([memory_id, *sources]):
+            _, ts = admit(self._hrm, event, self._now)
+        if any(name not in self._touched and was_erased(self._hrm, name) for name in sources):
+            raise Voided
+        if not (self._history and memory_id and event.ts):
+            events.check_lifetime(event, self._now if ts is None else min(ts, self._now))
+
+
+def applied_at(hrm: Hrm, event: events.Event) -> int | None:
+    seq = hrm.applied.get(key_of((event.event_id or "").encode()))
+    return None if seq is None else abs(seq)
+
+
+def _prepared(event: events.Event) -> events.Event:
+    event.event_id = event.event_id or str(uuid.uuid4())
+    event.agent_id = None
+    compact_embedding(event)
+    return event
+
+
+def _memory_of(hrm: Hrm, event: events.Event) -> str:
+    return getattr(event, "memory_id", None) or default_memory_id(hrm.agent, event.event_id or "")
+
+
+def _sources(event: events.Event) -> list[str]:
+    if isinstance(event, events.Noted):
+        return event.sources()
+    return getattr(event, "derived_from", None) or []
+
+
+def _overtaken(hrm: Hrm, stored: list[events.Event]) -> list[events.Erase]:
+    """An erase for each memory whose source was erased while it was on its way to the log."""
+    return [
+        events.Erase(_memory_of(hrm, event), event_id=derived_id(f"{event.event_id}//overtaken"))
+        for event in stored
+        if isinstance(event, events.Attributes) and event.derived_from
+        if any(was_erased(hrm, name) for name in event.derived_from)
+        if (hrm.applied.get(key_of((event.event_id or "").encode())) or 0) > 0
+    ]
+
+
+def _outcome(hrm: Hrm, event: events.Event, seq: int) -> Outcome:
+    stray = hrm.strays.at_seq(seq)
+    if stray is None:
+        return Outcome(seq, refusal=Voided() if applied_at(hrm, event) is None else None)
+    if hrm.strays.state.values[stray] == REJECTED:
+        return Outcome(seq, refusal=Rejected(hrm.strays.kind_and_reason(stray)[1]))
+    return Outcome(applied_at(hrm, event) or seq, duplicate=True)
