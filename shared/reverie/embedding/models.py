@@ -1,5 +1,6 @@
 """Embedding models. Their calls block, and several threads may make them at once."""
 
+import os
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Protocol
@@ -15,6 +16,10 @@ from reverie.embedding.vectors import QueryVector
 from reverie.errors import Unavailable
 
 _MAX_TOKENS = 512
+
+# onnxruntime reads this as it starts. By the time that a call could say so, it has already made a
+# device id, a database of events and an uploader.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 class Model(Protocol):
@@ -53,7 +58,7 @@ class OnnxModel:
         from tokenizers import Tokenizer, Truncation
 
         files = locate(name)
-        onnxruntime.disable_telemetry_events()
+        onnxruntime.disable_telemetry_events()  # Windows' own tracing ignores the variable
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         try:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
@@ -12,6 +13,9 @@ from reverie.errors import Unavailable
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
+
+# Gives a file by its model, name and revision, or None if it is not there.
+_Finder = Callable[[str, str, str | None], Path | None]
 
 
 class ModelSettings(Struct, frozen=True):
@@ -47,11 +51,16 @@ def locate(model: str) -> ModelFiles:
     folder = Path(model).expanduser()
     if folder.is_dir():
         return _in_folder(folder)
-    revision = DEFAULT_SPACE.revision if model == DEFAULT_SPACE.model else None
     try:
-        return _on_hub(model, revision, offline=True)
-    except Unavailable:
-        return _on_hub(model, revision, offline=False)
+        files = _in_repository(model, _cached) or _in_repository(model, _downloaded)
+    except Exception as error:  # the Hub client's errors share no base with its HTTP client's
+        raise Unavailable(
+            f"cannot download the embedding model {model} ({type(error).__name__}). Check the "
+            "name and the connection to huggingface.co, or set REVERIE_MODEL to a folder"
+        ) from None
+    if files is None:
+        raise Unavailable(f"the embedding model {model} has no {_TOKENIZER} or no ONNX weights")
+    return files
 
 
 def _in_folder(folder: Path) -> ModelFiles:
@@ -66,26 +75,52 @@ def _in_folder(folder: Path) -> ModelFiles:
     )
 
 
-def _on_hub(model: str, revision: str | None, *, offline: bool) -> ModelFiles:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
-
-    def fetch(name: str) -> Path | None:
-        try:
-            return Path(hf_hub_download(model, name, revision=revision, local_files_only=offline))
-        except Exception as error:  # its HTTP client's errors share no base with its own
-            unreachable = isinstance(error, LocalEntryNotFoundError) and not offline
-            if isinstance(error, EntryNotFoundError) and not unreachable:
-                return None
-            raise Unavailable(
-                f"cannot download the embedding model {model} ({type(error).__name__}). Check the "
-                "name and the connection to huggingface.co, or set REVERIE_MODEL to a folder"
-            ) from None
-
+def _in_repository(model: str, find: _Finder) -> ModelFiles | None:
+    is_default = model == DEFAULT_SPACE.model
+    tokenizer = find(model, _TOKENIZER, DEFAULT_SPACE.revision if is_default else None)
+    if tokenizer is None:
+        return None
+    revision = tokenizer.parent.name  # the rest must match, even if the repository moves on
+    pooling = None if is_default else find(model, _POOLING, revision)
     # The weights come last, so that finding them in the cache means the rest is there too.
-    tokenizer = fetch(_TOKENIZER)
-    pooling = None if model == DEFAULT_SPACE.model else fetch(_POOLING)
-    weights = next(filter(None, map(fetch, _WEIGHTS)), None)
-    if tokenizer is None or weights is None:
-        raise Unavailable(f"the embedding model {model} has no {_TOKENIZER} or no ONNX weights")
-    return ModelFiles(weights, tokenizer, pooling, revision=tokenizer.parent.name)
+    # The default model's other weights give other vectors than its space stands for.
+    for name in _WEIGHTS[:1] if is_default else _WEIGHTS:
+        if weights := find(model, name, revision):
+            return ModelFiles(weights, tokenizer, pooling, revision)
+    return None
+
+
+def _cached(model: str, name: str, revision: str | None) -> Path | None:
+    """Only reads the disk. `hf_hub_download` can call the Hub even with `local_files_only`."""
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(model, name, revision=revision)
+    return Path(found) if isinstance(found, str) else None
+
+
+def _downloaded(model: str, name: str, revision: str | None) -> Path | None:
+    from huggingface_hub import constants, hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    # Else it fetches a list of AI tools, and reports the one that we run under. The variable of
+    # this name would come too late if the library has been imported already.
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    try:
+        try:
+            return Path(hf_hub_download(model, name, revision=revision, token=False))
+        except Exception as error:
+            if not _asks_for_login(error):
+                raise
+        # Only a private model or mirror learns who the user is.
+        return Path(hf_hub_download(model, name, revision=revision))
+    except RemoteEntryNotFoundError:
+        return None
+
+
+def _asks_for_login(error: Exception) -> bool:
+    from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
+
+    if isinstance(error, RepositoryNotFoundError):  # as a private one seems to a stranger
+        return True
+    refusal = error if isinstance(error, HfHubHTTPError) else error.__cause__
+    return isinstance(refusal, HfHubHTTPError) and refusal.response.status_code in (401, 403)
