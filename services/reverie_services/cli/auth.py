@@ -72,5 +72,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         print_table(("user", "password"), passwords.items())
         note(
-            f"Wrote {arguments.out}, and the passwords to {kept}. Connect as nats://USER:PASSWORD@HOST"
+            f"Wrote {arguments.out}, and the passwords to {kept}. Connect with "
+            "REVERIE_NATS_URL=nats://USER:PASSWORD@HOST. The gateway will then need a token, "
+            "which `reverie token show` prints."
         )

@@ -4,7 +4,7 @@ import argparse
 import re
 
 from reverie import settings
-from reverie.api.tokens import RIGHTS, Tokens
+from reverie.api.tokens import RIGHTS, Tokens, fixed_token
 from reverie.errors import InvalidInput, NotFound
 from reverie.ids import checked_agent
 from reverie_services.cli.output import print_json, print_table
@@ -36,9 +36,15 @@ def revoke_token(arguments: argparse.Namespace) -> None:
 
 
 def show_token(arguments: argparse.Namespace) -> None:
-    if not (path := _tokens(arguments).first_token).exists():
-        raise NotFound("the gateway has made no token: it needs none on loopback")
-    _print_token(arguments, path.read_text())
+    path = _tokens(arguments).first_token
+    token = path.read_text() if path.exists() else fixed_token()
+    if token is None:
+        raise NotFound(
+            f"no gateway keeps a token in {path.parent}. If its data is elsewhere, give --data-dir "
+            "(with Compose, run this after `docker compose exec gateway`). Otherwise "
+            "`reverie token create NAME` makes one"
+        )
+    _print_token(arguments, token)
 
 
 def _tokens(arguments: argparse.Namespace) -> Tokens:

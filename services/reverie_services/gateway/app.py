@@ -18,14 +18,14 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from reverie.api.client import Client
-from reverie.api.replies import Agents, ErrorBody, Failure
+from reverie.api.replies import Agents
 from reverie.api.tools import Context, tool_server
 from reverie.api.verbs import Verb
 from reverie.decoding import convert
-from reverie.errors import InvalidInput, NotFound, ReverieError, Unauthorized
+from reverie.errors import InvalidInput, NotFound, ReverieError
 from reverie.ids import checked_agent
 from reverie.log.bus import Bus
-from reverie_services.gateway import documents, files
+from reverie_services.gateway import documents, failures, files
 from reverie_services.gateway.guard import Guard, read_body
 from reverie_services.gateway.metrics import Metrics, statuses
 
@@ -45,24 +45,12 @@ def _json(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status, media_type=_JSON)
 
 
-def _failure(_: object, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        code = "not_found" if error.status_code == 404 else "invalid_request"
-        response = _json(Failure(ErrorBody(code, error.detail)), error.status_code)
-        response.headers.update(error.headers or {})
-        return response
-    assert isinstance(error, ReverieError)
-    response = _json(Failure(ErrorBody(error.code, str(error))), error.status)
-    if isinstance(error, Unauthorized):
-        response.headers["www-authenticate"] = "Bearer"
-    return response
-
-
 class Gateway:
     def __init__(self, bus: Bus, guard: Guard) -> None:
         self._bus, self._guard = bus, guard
         self._files, self._metrics = files.Files(), Metrics()
         tools = tool_server(self._mcp_client, lambda context: bool(_agent_in_url(context)))
+        tools.middleware.append(failures.mcp_middleware)
         self._mcp = StreamableHTTPSessionManager(
             tools, json_response=True, stateless=True, max_request_body_size=bus.max_payload
         )
@@ -80,7 +68,9 @@ class Gateway:
                 Route("/", lambda _: FileResponse(_PAGE / "index.html")),
                 Mount("/page", StaticFiles(directory=_PAGE)),
             ],
-            exception_handlers={ReverieError: _failure, HTTPException: _failure},
+            exception_handlers=dict.fromkeys(
+                (ReverieError, HTTPException, Exception), failures.response_for
+            ),
         )
 
     @asynccontextmanager
@@ -89,30 +79,42 @@ class Gateway:
             yield
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = False
+
         async def send_with_headers(message: Message) -> None:
+            nonlocal started
             if message["type"] == "http.response.start":
+                started = True
                 message["headers"] = [*message.get("headers", ()), *_HEADERS]
             await send(message)
 
-        app, request = self._app, Request(scope)
+        request = Request(scope)
         try:
-            self._guard.check_origin(request)
-            if scope["path"].rstrip("/") == "/mcp":
-                self._guard.grant(request)
-                app = self._mcp.handle_request
-        except ReverieError as error:
-            app = _failure(request, error)
-        await app(scope, receive, send_with_headers)
+            await self._app_for(request)(scope, receive, send_with_headers)
+        except Exception as error:
+            if not isinstance(error, ReverieError):
+                failures.log_unexpected(error)
+            if not started:  # Starlette answers an unexpected error, and then raises it again
+                await failures.response_for(request, error)(scope, receive, send_with_headers)
+
+    def _app_for(self, request: Request) -> ASGIApp:
+        self._guard.check_origin(request)
+        if request.scope["path"].rstrip("/") != "/mcp":
+            return self._app
+        self._guard.grant(request)
+        return self._mcp.handle_request
 
     async def _agent_verb(self, request: Request) -> Response:
         started, grant = time.perf_counter(), self._guard.grant(request)
         if (verb := documents.AGENT_VERBS.get(request.path_params["verb"])) is None:
             raise NotFound(f"unknown verb; use one of {', '.join(documents.AGENT_VERBS)}")
         grant.check(agent := checked_agent(request.path_params["agent"]), verb.access)
-        status = 200
+        status = ReverieError.status  # stands if the error is an unexpected one
         try:
             body = await read_body(request, _JSON, self._bus.max_payload)
-            return Response(await Client(self._bus, agent).forward(verb, body), media_type=_JSON)
+            reply = await Client(self._bus, agent).forward(verb, body)
+            status = 200
+            return Response(reply, media_type=_JSON)
         except ReverieError as error:
             status = error.status
             raise
@@ -120,7 +122,7 @@ class Gateway:
             self._metrics.latency.labels(verb.name, status).observe(time.perf_counter() - started)
 
     async def _server_verb(self, request: Request) -> Response:
-        grant, verb = self._guard.grant(request), documents.SERVER_PATHS[request.url.path]
+        grant, verb = self._guard.grant(request), documents.SERVER_PATHS[request.scope["path"]]
         if verb.reply is not Agents:
             grant.check("*", "read")
         fields: dict[str, Any] = dict(request.query_params)
@@ -166,10 +168,15 @@ class Gateway:
         body, path = await read_body(request, _JSON, self._bus.max_payload), request.path_params
         return _json(await self._files.answer(path["id"], path["verb"], body))
 
-    async def _health(self, _: Request) -> Response:
-        """Healthy while memories can be read and written, whatever else is down."""
+    async def _health(self, request: Request) -> Response:
+        """Healthy while memories can be read and written, whatever else is down.
+
+        A probe has no token, so it gets the verdict alone.
+        """
         ready = {status.service: status.ready for status in await statuses(self._bus)}
-        return _json({"ok": ready["recall"], "services": ready}, 200 if ready["recall"] else 503)
+        ok = ready["recall"]
+        details = {"services": ready} if self._guard.admits(request) else {}
+        return _json({"ok": ok, **details}, 200 if ok else 503)
 
     async def _prometheus(self, request: Request) -> Response:
         self._guard.grant(request).check("*", "read")

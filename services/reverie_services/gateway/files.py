@@ -6,12 +6,16 @@ import io
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import structlog
+
 from reverie.api.verbs import FILE_VERBS, VERBS
 from reverie.decoding import decode
 from reverie.errors import Damaged, InvalidInput, NotFound
 
 MAX_BYTES = 128 << 20
 _KEPT = 3
+
+log = structlog.get_logger()
 
 
 class Files:
@@ -26,7 +30,8 @@ class Files:
             from reverie.replay.opened import OpenedFile
 
             file_id = hashlib.sha256(data).hexdigest()[:32]
-            self._opened[file_id] = opened = OpenedFile(io.BytesIO(data), "the file")
+            opened = OpenedFile(io.BytesIO(data), "the file", log.warning)
+            self._opened[file_id] = opened
             for oldest in list(self._opened)[:-_KEPT]:
                 del self._opened[oldest]
             return {"id": file_id, "source": opened.source}
@@ -37,9 +42,10 @@ class Files:
             raise InvalidInput(str(error)) from None
 
     async def answer(self, file_id: str, verb: str, body: bytes) -> object:
-        if file_id not in self._opened:
+        opened = self._opened.get(file_id)  # once: the worker may drop it at any moment
+        if opened is None:
             raise NotFound("that file is no longer open here; open it again")
         if verb not in FILE_VERBS:
             raise NotFound(f"a file answers only {', '.join(sorted(FILE_VERBS))}")
         request = decode(body or b"{}", VERBS[verb].request)
-        return await asyncio.wrap_future(self._worker.submit(self._opened[file_id].answer, request))
+        return await asyncio.wrap_future(self._worker.submit(opened.answer, request))

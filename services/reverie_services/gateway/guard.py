@@ -1,31 +1,41 @@
 """Who may call.
 
-On loopback, being on this machine is enough, so what has to be kept out is other sites' pages in
-the user's browser. They give themselves away by `Origin`, by `Host` after DNS rebinding, or by a
-content type that needs no preflight.
+A caller acts with the gateway's connection to NATS. If that has no credentials, any program on this
+machine could make the same connection, so on loopback it needs no token. If it has any, a token is
+needed. What the server announces would be a worse guide: with a `no_auth_user` it asks for no
+credentials, and a reload can give it accounts without a word to us.
+
+Other sites' pages in the user's browser are kept out too. They give themselves away by `Origin`, by
+`Host` after DNS rebinding, or by a content type that needs no preflight.
 """
 
 import ipaddress
-import os
-from contextlib import suppress
 from urllib.parse import urlsplit
 
-from starlette.requests import HTTPConnection, Request
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 
-from reverie.api.tokens import EVERYTHING, Grant, Tokens
-from reverie.errors import Forbidden, TooLarge, Unauthorized, WrongType
+from reverie.api.tokens import EVERYTHING, Grant, Tokens, fixed_token
+from reverie.errors import Forbidden, InvalidInput, TooLarge, Unauthorized, WrongType
+
+_NO_TOKEN = (
+    "send a valid token as `Authorization: Bearer ...`. To get one, run `reverie token show` with "
+    "the gateway's --data-dir, or with Compose `docker compose exec gateway reverie token show`"
+)
 
 
 def is_loopback(host: str | None) -> bool:
-    with suppress(ValueError):
+    try:
         return ipaddress.ip_address(host or "").is_loopback
-    return host == "localhost"
+    except ValueError:  # a name, not an address
+        return host == "localhost"
 
 
 class Guard:
-    def __init__(self, tokens: Tokens, host: str) -> None:
+    def __init__(self, tokens: Tokens, host: str, *, nats_credentials: bool) -> None:
         self._tokens = tokens
-        self.needs_token = not is_loopback(host) or bool(os.environ.get("REVERIE_HTTP_TOKEN"))
+        # Set up for other machines, directly or through a proxy, it has names that we cannot know.
+        self._any_host = not is_loopback(host) or fixed_token() is not None
+        self.needs_token = self._any_host or nats_credentials
 
     def check_origin(self, request: HTTPConnection) -> None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
@@ -34,7 +44,7 @@ class Guard:
             same = origin is None or urlsplit(origin).netloc == host
         except ValueError:
             local = same = False
-        if not same or not (local or self.needs_token):
+        if not same or not (local or self._any_host):
             raise Forbidden("requests from another site or under another host name are refused")
 
     def grant(self, request: HTTPConnection) -> Grant:
@@ -44,7 +54,15 @@ class Guard:
             return EVERYTHING
         if scheme.lower() == "bearer" and (grant := self._tokens.grant_for(token.strip())):
             return grant
-        raise Unauthorized("send a valid token as `Authorization: Bearer ...`")
+        raise Unauthorized(_NO_TOKEN)
+
+    def admits(self, request: HTTPConnection) -> bool:
+        """For a route that answers a stranger too, with less."""
+        try:
+            self.grant(request)
+        except Unauthorized:
+            return False
+        return True
 
 
 async def read_body(request: Request, media_type: str, limit: int) -> bytes:
@@ -54,8 +72,11 @@ async def read_body(request: Request, media_type: str, limit: int) -> bytes:
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise too_large
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise too_large
+    except ClientDisconnect:
+        raise InvalidInput("the connection closed before the body ended") from None
     return bytes(body)

@@ -2,19 +2,24 @@
 
 import asyncio
 import os
+import shlex
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import structlog
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from reverie import settings
 from reverie.api.server import Server
 from reverie.api.tokens import Tokens
 from reverie.errors import Unavailable
 from reverie.log.bus import Bus
+from reverie.log.credentials import has_credentials
 from reverie_services.gateway.app import Gateway
+from reverie_services.gateway.failures import library_logs
 from reverie_services.gateway.guard import Guard
 
 log = structlog.get_logger()
@@ -26,12 +31,36 @@ class _HttpServer(uvicorn.Server):
         yield  # the process has its own handlers
 
 
+class _HttpProtocol(HttpToolsProtocol):
+    """uvicorn tells only the last of several pipelined requests that the client has left.
+
+    The one that is being answered would go on to write to a closed connection, and fail.
+    """
+
+    _answering: RequestResponseCycle | None = None
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._answering = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._answering and not self._answering.response_complete:
+            self._answering.disconnected = True
+            self._answering.message_event.set()
+        super().connection_lost(exc)
+
+
 async def run(bus: Bus) -> None:
     host, port = os.environ.get("REVERIE_HTTP_HOST") or "127.0.0.1", settings.http_port()
-    tokens = Tokens(settings.data_dir())
-    guard = Guard(tokens, host)
-    if guard.needs_token and tokens.ensure_one():
-        log.info("made a token; read it with `docker compose exec gateway reverie token show`")
+    folder = settings.data_dir()
+    tokens = Tokens(folder)
+    guard = Guard(tokens, host, nats_credentials=has_credentials(bus.nats))
+    if guard.needs_token:
+        tokens.ensure_one()
+        log.info(
+            f"HTTP needs a token: run `reverie token show --data-dir {shlex.quote(str(folder))}` "
+            "(with Compose, after `docker compose exec gateway`)"
+        )
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
@@ -41,15 +70,17 @@ async def run(bus: Bus) -> None:
     gateway = Gateway(bus, guard)
     config = uvicorn.Config(
         gateway,
+        http=_HttpProtocol,
         lifespan="off",
         ws="none",
         access_log=False,  # a query string can hold a memory's id
+        log_config=None,  # its own handler would print an exception's message
         log_level="warning",
         proxy_headers=False,
         timeout_graceful_shutdown=2,
     )
     http = _HttpServer(config)
-    async with gateway.running(), Server(bus, "gateway") as server:
+    async with library_logs(), gateway.running(), Server(bus, "gateway") as server:
         serving = asyncio.create_task(http.serve([listener]))
         await server.report()
         try:

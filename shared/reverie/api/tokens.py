@@ -4,13 +4,14 @@ import hashlib
 import hmac
 import os
 import secrets
+import tempfile
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from reverie.errors import Forbidden, InvalidInput
+from reverie.errors import Damaged, Forbidden, InvalidInput
 
 Right = Literal["read", "write", "erase"]
 RIGHTS: list[Right] = ["read", "write", "erase"]
@@ -50,10 +51,10 @@ class Tokens:
         try:
             return msgspec.json.decode(self._file.read_bytes(), type=list[Grant])
         except msgspec.DecodeError as error:
-            raise InvalidInput(f"{self._file.name} is not a list of tokens: {error}") from None
+            raise Damaged(f"{self._file.name} is not a list of tokens: {error}") from None
 
     def grant_for(self, token: str) -> Grant | None:
-        digest, fixed = _hashed(token), os.environ.get("REVERIE_HTTP_TOKEN")
+        digest, fixed = _hashed(token), fixed_token()
         if fixed and hmac.compare_digest(digest, _hashed(fixed)):
             return EVERYTHING
         return next((one for one in self.grants() if hmac.compare_digest(digest, one.sha256)), None)
@@ -61,7 +62,7 @@ class Tokens:
     def create(self, name: str, agents: list[str], rights: list[Right]) -> str:
         if any(grant.name == name for grant in self.grants()):
             raise InvalidInput(f"there is already a token named {name!r}")
-        token = f"rv_{secrets.token_urlsafe(32)}"
+        token = _new_token()
         self._save([*self.grants(), Grant(name, agents, rights, _hashed(token))])
         return token
 
@@ -73,15 +74,26 @@ class Tokens:
         if name == "first":
             self.first_token.unlink(missing_ok=True)
 
-    def ensure_one(self) -> bool:
-        """Whether a first token had to be made. That one is kept, for `reverie token show`."""
-        if self._file.exists() or os.environ.get("REVERIE_HTTP_TOKEN"):
-            return False
-        _write_privately(self.first_token, self.create("first", ["*"], RIGHTS).encode())
-        return True
+    def ensure_one(self) -> None:
+        """Makes a first token if there never was any. It is kept, for `reverie token show`."""
+        if self._file.exists() or fixed_token():
+            return
+        token = _new_token()
+        # In this order, a crash in between leaves no token that nobody can read.
+        _write_privately(self.first_token, token.encode())
+        self._save([Grant("first", ["*"], RIGHTS, _hashed(token))])
 
     def _save(self, grants: list[Grant]) -> None:
         _write_privately(self._file, msgspec.json.format(msgspec.json.encode(grants)))
+
+
+def fixed_token() -> str | None:
+    """The token that the operator chose, which may do everything."""
+    return os.environ.get("REVERIE_HTTP_TOKEN") or None
+
+
+def _new_token() -> str:
+    return f"rv_{secrets.token_urlsafe(32)}"
 
 
 def _hashed(token: str) -> str:
@@ -90,7 +102,10 @@ def _hashed(token: str) -> str:
 
 def _write_privately(path: Path, data: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    temporary = path.with_suffix(".part")
-    temporary.touch(mode=0o600)
-    temporary.write_bytes(data)
-    temporary.replace(path)
+    # Always a new file: one that was left there would keep its owner and its mode.
+    descriptor, temporary = tempfile.mkstemp(".part", f".{path.name}.", path.parent)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(descriptor)
+    Path(temporary).replace(path)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from nats.aio.client import Client
 
 from reverie.errors import InvalidInput
 
@@ -26,10 +27,7 @@ class Credentials(Struct, frozen=True, kw_only=True):
 
     def options(self) -> dict[str, Any]:
         """As nats-py's `connect` takes them."""
-        user, password, token, creds, ca, cert, key = (
-            getattr(self, name) or os.environ.get(f"REVERIE_NATS_{name.upper()}") or None
-            for name in self.__struct_fields__
-        )
+        user, password, token, creds, ca, cert, key = map(self._value, self.__struct_fields__)
         for path in filter(None, (creds, ca, cert, key)):
             if not Path(path).is_file():
                 raise InvalidInput(f"the NATS credentials file {path} does not exist")
@@ -43,3 +41,16 @@ class Credentials(Struct, frozen=True, kw_only=True):
                 raise InvalidInput(f"the NATS TLS files cannot be used: {error}") from None
         secrets = {"user": user, "password": password, "token": token}
         return secrets | {"user_credentials": creds, "tls": tls}
+
+    def identify(self) -> bool:
+        """Whether these say who we are. An authority to trust says only who the server is."""
+        return any(self._value(name) for name in self.__struct_fields__ if name != "ca")
+
+    def _value(self, name: str) -> str | None:
+        return getattr(self, name) or os.environ.get(f"REVERIE_NATS_{name.upper()}") or None
+
+
+def has_credentials(client: Client) -> bool:
+    """Whether a service's connection has any, in one of its URLs or from the environment."""
+    in_url = any("@" in server.netloc for server in client.servers)
+    return in_url or Credentials().identify()

@@ -105,7 +105,7 @@ byId("theme").onclick = () => {
   setTheme(dark ? "light" : "dark");
 };
 byId("agent").onchange = ({ target }) => target.value && update({ ...afresh, agent: target.value, file: null });
-byId("agent").onfocus = () => state.file || refreshAgents();
+byId("agent").onfocus = () => state.file || refreshAgents().catch((error) => notify(error.message));
 byId("search").value = state.q;
 byId("search").oninput = ({ target }) => update({ q: target.value, memory: null });
 byId("open").onclick = () => byId("file").click();
