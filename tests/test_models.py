@@ -1,9 +1,7 @@
 """Changing the embedding model."""
 
-import json
 import shutil
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 

@@ -4,18 +4,18 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
-from unittest.mock import Mock
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 import reverie
-from reverie_services.worlds import service as worlds_service
-from reverie_services.worlds import store
 from reverie import times
 from reverie.api.status import service_status
 from reverie.log import streams
 from reverie_services.worlds import pool as pool_module
+from reverie_services.worlds import service as worlds_service
+from reverie_services.worlds import store
 from reverie_services.worlds.claims import Relation, claims_in, relation
 from servers import cli, eventually, services
 from statements import OPPOSITES, TUNED, UNSEEN, families

@@ -1,7 +1,7 @@
 """Answers `express`: finds or checks the rows, picks the rules, and has the pack written."""
 
 import asyncio
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from msgspec import Struct
@@ -41,7 +41,7 @@ async def express(bus: Bus, agent: str, request: Express) -> Pack:
     for rule in await rules.bearing_on(found.rows):
         writer.add_rule(rule)
     # A clock that is set ahead does not make a plan a fact.
-    now = min(found.view.at, times.to_datetime(times.now()) + _CLOCK_SKEW)
+    now = min(found.view.at, _latest_now())
     for row in found.rows:
         kind = label(row, now)
         if kind is None or request.tense != "fact":
@@ -49,6 +49,10 @@ async def express(bus: Bus, agent: str, request: Express) -> Pack:
     pack = writer.finish()
     pack.degraded = found.degraded + rules.degraded
     return pack
+
+
+def _latest_now() -> datetime:
+    return times.to_datetime(times.now()) + _CLOCK_SKEW
 
 
 def _view_for(request: Express) -> dict[str, Any]:
@@ -97,9 +101,10 @@ async def _checked(client: Client, request: Express, view: dict[str, Any]) -> _F
 
 
 def _from_memory(memory: Memory, score: float) -> Expressed:
-    flags, occurred_at = (memory.simulated, memory.dreamed), memory.occurred_at
-    if occurred_at <= memory.ts:  # so it has happened, even if a fast clock recorded it
-        occurred_at = min(occurred_at, times.to_datetime(times.now()))
+    flags = memory.simulated, memory.dreamed
+    # What a fast clock recorded has happened, though its date is unknown.
+    misdated = _latest_now() < memory.occurred_at <= memory.ts
+    occurred_at = None if misdated else memory.occurred_at
     return Expressed(memory.memory_id, memory.content, memory.source, occurred_at, *flags, score)
 
 

@@ -6,16 +6,12 @@ import io
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import structlog
-
 from reverie.api.verbs import FILE_VERBS, VERBS
 from reverie.decoding import decode
 from reverie.errors import Damaged, InvalidInput, NotFound
 
 MAX_BYTES = 128 << 20
 _KEPT = 3
-
-log = structlog.get_logger()
 
 
 class Files:
@@ -30,7 +26,7 @@ class Files:
             from reverie.replay.opened import OpenedFile
 
             file_id = hashlib.sha256(data).hexdigest()[:32]
-            opened = OpenedFile(io.BytesIO(data), "the file", log.warning)
+            opened = OpenedFile(io.BytesIO(data), "the file")
             self._opened[file_id] = opened
             for oldest in list(self._opened)[:-_KEPT]:
                 del self._opened[oldest]

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import closing, suppress
-from functools import partial
 
 from reverie.api.replies import ServiceStatus
 from reverie.api.server import Server

@@ -23,8 +23,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 class Model(Protocol):
-    space: Space
     job_size: int  # passages worth one call; others wait behind a job, so it is kept short
+
+    @property
+    def space(self) -> Space: ...
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One row for each text."""
