@@ -1,5 +1,5 @@
 # `make run` and `make test` install what they lack, and say so.
-export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin:/usr/sbin
+export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
 SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
 # The folder with locomo/ and beam/, for benchmarks: see docs/benchmarks.md.
 export DATA ?= data
@@ -30,18 +30,8 @@ uv:
 	    $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y python3-venv && python3 -m venv .tools; \
 	  } && .tools/bin/pip install --quiet uv; }
 
-# Debian's package starts a server of its own on our port, so that one is turned off.
-nats:
-	@[ -n "$$NATS_SERVER_BIN" ] || command -v nats-server >/dev/null || \
-	if command -v brew >/dev/null; then \
-	  echo "Installing nats-server with Homebrew"; brew install nats-server; \
-	elif command -v apt-get >/dev/null; then \
-	  echo "Installing nats-server with apt, and disabling its system service"; \
-	  $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y nats-server && \
-	  { $(SUDO) systemctl disable --now nats-server 2>/dev/null || true; }; \
-	else \
-	  echo "Install nats-server 2.9 or later, or set NATS_SERVER_BIN"; exit 1; \
-	fi
+nats: install
+	@.venv/bin/reverie install-nats >/dev/null
 
 chaos: install nats
 	cd tests && ../.venv/bin/python -m chaos $(ARGS)

@@ -11,6 +11,7 @@ import time
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +20,7 @@ from reverie.api.status import service_status
 from reverie.log import streams, subjects, tail
 from reverie.log.bus import open_bus
 from reverie.replay import hrm_file, snapshots
+from reverie_services.cli.local import binary
 
 REVERIE = [sys.executable, "-m", "reverie_services"]
 MAPPING = f'mappings {{ "{subjects.KANNAKA_ORDER}": "{subjects.KANNAKA_ORDER_MAPPED}" }}\n'
@@ -30,9 +32,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@cache
 def nats_binary():
-    path = os.environ["PATH"] + os.pathsep + "/usr/sbin"
-    return os.environ.get("NATS_SERVER_BIN") or shutil.which("nats-server", path=path)
+    return binary.chosen() or binary.find()
 
 
 @cache
@@ -74,6 +76,8 @@ class Killable:
 class LocalNats(Killable):
     """A nats-server process that can be killed, and started again on the same port and store."""
 
+    output = subprocess.DEVNULL
+
     def __init__(self, folder, settings="", jetstream=""):
         folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
@@ -86,9 +90,7 @@ class LocalNats(Killable):
         )
 
     def start(self):
-        self.process = subprocess.Popen(
-            [nats_binary(), "-c", self.config], stderr=subprocess.DEVNULL
-        )
+        self.process = subprocess.Popen([nats_binary(), "-c", self.config], stderr=self.output)
         while self.process.poll() is None:
             with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
                 return self
@@ -163,6 +165,31 @@ async def everything_stored(bus, store):
                 await snapshots.load(bus, stored.manifest, decoder := hrm_file.Decoder())
                 parts += [column.values.tobytes() for _, column in decoder.hrm.columns()]
     return b"".join(parts)
+
+
+def deployed_nats(folder):
+    """A `LocalNats` with the configuration that compose uses, and its `monitoring_port`."""
+    nats = LocalNats(folder)
+    nats.monitoring_port = free_port()
+    config = (Path(__file__).parent.parent / "deploy/nats.conf").read_text()
+    config = config.replace("/data", str(nats.store))
+    config = config.replace("port: 4222", f"listen: 127.0.0.1:{nats.port}")
+    config = config.replace("http_port: 8222", f"http: 127.0.0.1:{nats.monitoring_port}")
+    nats.config.write_text(config)
+    return nats
+
+
+@asynccontextmanager
+async def up(folder, env=None):
+    """The URL of a `reverie up --detach` with its data in the folder, and what it printed."""
+    port = free_port()
+    url = f"nats://127.0.0.1:{port}"
+    options = ["--data-dir", folder, "--port", port, "--http-port", free_port()]
+    try:
+        done = await cli(url, "up", "--detach", *options, env=env)
+        yield url, done.stdout + done.stderr
+    finally:
+        await cli(url, "down", "--data-dir", folder)
 
 
 def children_of(pid):

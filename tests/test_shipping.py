@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from reverie_services import SERVICES
-from servers import LocalNats, free_port, needs, server_version, wait_until_ready
+from servers import deployed_nats, free_port, needs, wait_until_ready
 
 ROOT = Path(__file__).parent.parent
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
@@ -91,13 +91,7 @@ def build_like_the_dockerfile(folder):
 
 
 def test_the_compose_services_run_as_processes(tmp_path):
-    reverie, nats = build_like_the_dockerfile(tmp_path), LocalNats(tmp_path / "nats")
-    config = (ROOT / "deploy/nats.conf").read_text().replace("/data", str(nats.store))
-    config = config.replace("port: 4222", f"listen: 127.0.0.1:{nats.port}")
-    config = config.replace("http_port: 8222", f"http: 127.0.0.1:{free_port()}")
-    if server_version() < (2, 10):
-        config = config.replace("sync_interval: always", "")
-    nats.config.write_text(config)
+    reverie, nats = build_like_the_dockerfile(tmp_path), deployed_nats(tmp_path / "nats")
     local = {"nats://nats:4222": nats.url, "/data": str(tmp_path), "0.0.0.0": "127.0.0.1"}
 
     def environment(service):

@@ -2,13 +2,13 @@
 
 import asyncio
 import subprocess
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import IO, Self
 
-from reverie.errors import Unavailable
-from reverie_services.cli.output import note
+from reverie_services.cli.local.logs import report
 
 _GRACE_SECONDS = 10
 
@@ -16,8 +16,9 @@ _GRACE_SECONDS = 10
 class Children:
     def __init__(self, lock: IO[bytes]) -> None:
         self._lock = lock
-        self._launches: dict[str, tuple[Sequence[str], dict[str, str]]] = {}
+        self._launches: dict[str, Callable[[], subprocess.Popen[bytes]]] = {}
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._restarting = asyncio.Lock()
 
     def __enter__(self) -> Self:
         # This shell leads the children's process group. However we end, its input closes.
@@ -38,20 +39,44 @@ class Children:
                     process.wait(max(0, deadline - time.monotonic()))
         self._leader.communicate()
 
-    def start(self, name: str, command: Sequence[str], environment: dict[str, str]) -> None:
-        self._launches[name] = command, environment
-        self._processes[name] = subprocess.Popen(
-            command,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            process_group=self._leader.pid,
-            pass_fds=[self._lock.fileno()],  # the folder stays claimed until the last has gone
-        )
+    def start(
+        self,
+        name: str,
+        command: Sequence[str],
+        environment: dict[str, str],
+        output: int | None = None,
+    ) -> None:
+        """`output` is a file descriptor. The default is our standard error."""
 
-    def check_alive(self, advice: str = "") -> None:
-        for name, process in self._processes.items():
-            if process.poll() is not None:
-                raise Unavailable(f"{name} stopped as it started{advice}")
+        def launch() -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output or sys.stderr,
+                stderr=output,
+                process_group=self._leader.pid,
+                pass_fds=[self._lock.fileno()],  # the folder stays claimed until the last has gone
+            )
+
+        self._launches[name] = launch
+        self._processes[name] = launch()
+
+    def stopped(self) -> list[str]:
+        if self._restarting.locked():
+            return []
+        return [name for name, process in self._processes.items() if process.poll() is not None]
+
+    async def restart(self, name: str) -> None:
+        async with self._restarting:
+            process = self._processes[name]
+            process.terminate()
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while process.poll() is None:
+                if time.monotonic() > deadline:
+                    process.kill()
+                await asyncio.sleep(0.02)
+            self._processes[name] = self._launches[name]()
 
     async def keep_alive(self) -> None:
         await asyncio.gather(*map(self._keep_alive, self._processes))
@@ -60,9 +85,14 @@ class Children:
         delay = 0.5
         while True:
             started = time.monotonic()
-            while (status := self._processes[name].poll()) is None:
+            process = self._processes[name]
+            while process.poll() is None or self._restarting.locked():
                 await asyncio.sleep(0.25)
+            if self._processes[name] is not process:  # `restart` ended it
+                continue
             delay = 0.5 if time.monotonic() - started > 60 else min(2 * delay, 30)
-            note(f"{name} stopped with status {status}; starting it again in {delay:g} s")
+            status = process.returncode
+            report(f"{name} stopped with status {status}; starting it again in {delay:g} s")
             await asyncio.sleep(delay)
-            self.start(name, *self._launches[name])
+            if self._processes[name] is process:
+                await self.restart(name)

@@ -29,7 +29,8 @@ class Instance(Struct):
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[IO[bytes]]:
-    with (folder / _LOCK).open("a+b", buffering=0) as lock:
+    descriptor = os.open(folder / _LOCK, os.O_RDWR | os.O_CREAT)
+    with os.fdopen(descriptor, "r+b", buffering=0) as lock:
         os.fchmod(lock.fileno(), 0o600)  # the URL in it may hold a password
         # `running` holds the lock for an instant, and so does a server that is being killed.
         deadline = time.monotonic() + 1
@@ -44,8 +45,9 @@ def claimed(folder: Path) -> Iterator[IO[bytes]]:
 
 
 def describe(lock: IO[bytes], instance: Instance) -> None:
-    lock.truncate(0)
-    lock.write(msgspec.json.encode(instance))
+    """Writes over the old text. Truncating would give up its block, which a full disk keeps."""
+    size = os.fstat(lock.fileno()).st_size
+    os.pwrite(lock.fileno(), msgspec.json.encode(instance).ljust(size), 0)
 
 
 def running(folder: Path) -> Instance | None:

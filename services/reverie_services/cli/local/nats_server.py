@@ -1,33 +1,43 @@
-"""Finding and configuring a nats-server for this machine alone."""
+"""Configuring a nats-server for this machine alone."""
 
 import os
-import re
-import shutil
 import socket
-import subprocess
 from pathlib import Path
 
+from msgspec import Struct
+
+from reverie import settings
 from reverie.errors import InvalidInput, Unavailable
-from reverie.log import subjects
+from reverie_services.cli.local import binary
 
 HOST = "127.0.0.1"
+CONFIG = Path(__file__).with_name("nats.conf")
+# The server's own default is 75% of the space that is free as it starts. It counts what it has
+# already stored against that, and so refuses every write after a restart on a half-full disk.
+NO_LIMIT = 1 << 60
 
 
-def command(folder: Path, port: int) -> list[str]:
-    binary = _binary()
-    printed = subprocess.run([binary, "--version"], capture_output=True, text=True).stdout
-    found = re.search(r"(\d+)\.(\d+)", printed)
-    version = (int(found[1]), int(found[2])) if found else (0, 0)
-    if version < (2, 9):
-        raise Unavailable(f"{binary} is not a nats-server of version 2.9 or later")
-    # A PubAck is an fsync only with this setting, which 2.9 does not know.
-    sync = "sync_interval: always" if version >= (2, 10) else ""
-    mapping = f'"{subjects.KANNAKA_ORDER}": "{subjects.KANNAKA_ORDER_MAPPED}"'
-    config = folder / "nats.conf"
-    config.write_text(f"jetstream {{ {sync} }}\nmappings {{ {mapping} }}\n")
+class Launch(Struct):
+    command: list[str]
+    environment: dict[str, str]
+    store: Path
+
+
+def launch(folder: Path, port: int) -> Launch:
+    store = folder / "nats"
     # Paths go on the command line, where no character in them has a meaning.
-    places = ["--store_dir", str(folder / "nats"), "--log", str(folder / "nats.log")]
-    return [binary, "--config", str(config), "--addr", HOST, "--port", str(port), *places]
+    places = ["--config", str(CONFIG), "--store_dir", str(store)]
+    command = [binary.find(), *places, "--addr", HOST, "--port", str(port)]
+    return Launch(command, os.environ | {"MAX_FILE_STORE": str(_store_limit())}, store)
+
+
+def _store_limit() -> int:
+    limit = settings.size("REVERIE_STORE_LIMIT")
+    if limit is None:
+        return NO_LIMIT
+    if limit < 1_000_000:
+        raise InvalidInput("REVERIE_STORE_LIMIT is less than 1MB. Give a size such as 20GB")
+    return min(limit, NO_LIMIT)
 
 
 def check_free(port: int, option: str) -> None:
@@ -50,14 +60,3 @@ def free_port(wish: int) -> int:
         probe = socket.create_server((HOST, 0))
     with probe:
         return int(probe.getsockname()[1])
-
-
-def _binary() -> str:
-    # Debian puts it in /usr/sbin, which is not on an ordinary user's PATH.
-    path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"])
-    if found := shutil.which(os.environ.get("NATS_SERVER_BIN") or "nats-server", path=path):
-        return found
-    raise Unavailable(
-        "nats-server was not found. Install it with `apt-get install nats-server` or "
-        "`brew install nats-server`, or set NATS_SERVER_BIN"
-    )

@@ -1,0 +1,47 @@
+"""Where an instance keeps its data, and where it listens."""
+
+import argparse
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+from reverie import settings
+from reverie.errors import InvalidInput
+from reverie_services.cli.local import nats_server
+
+
+class Plan(Struct):
+    folder: Path
+    port: int | None  # of our own NATS
+    url: str
+    http_port: int
+
+    @classmethod
+    def of(cls, arguments: argparse.Namespace) -> "Plan":
+        if arguments.nats_url and arguments.port:
+            raise InvalidInput("--port is for a NATS of our own, so it cannot go with --nats-url")
+        theirs = (
+            None if arguments.port else arguments.nats_url or os.environ.get("REVERIE_NATS_URL")
+        )
+        port = None if theirs else arguments.port or 4222
+        url = theirs or f"nats://{nats_server.HOST}:{port}"
+        return cls(
+            settings.data_dir(arguments.data_dir),
+            port,
+            url,
+            arguments.http_port or settings.http_port(),
+        )
+
+    def check(self) -> nats_server.Launch | None:
+        """How to start our NATS, once nothing is in the way."""
+        if self.port:
+            nats_server.check_free(self.port, "--port")
+        nats_server.check_free(self.http_port, "--http-port")
+        return nats_server.launch(self.folder, self.port) if self.port else None
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The URL may hold a password, which a command line would show to every user."""
+        own = {"NATS_URL": self.url, "DATA_DIR": self.folder, "HTTP_PORT": self.http_port}
+        return os.environ | {f"REVERIE_{name}": str(value) for name, value in own.items()}
