@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import os
 import subprocess
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 
@@ -9,7 +10,7 @@ import pytest
 
 from reverie.log.bus import stop
 from reverie_services.cli.local import logs
-from reverie_services.cli.local.nats_server import NO_LIMIT
+from reverie_services.cli.local.nats_server import NO_LIMIT, READ_ONLY
 from reverie_services.cli.local.watchdog import Watchdog
 from servers import LocalNats
 
@@ -55,7 +56,8 @@ class WatchedNats(LocalNats):
     """
 
     def __init__(self, folder, **timing):
-        super().__init__(folder, jetstream=f"sync_interval: always, max_file_store: {NO_LIMIT}")
+        super().__init__(folder, jetstream="sync_interval: always\nmax_file_store: $LIMIT")
+        self.environment = os.environ | {"LIMIT": str(NO_LIMIT)}
         self.watchdog = Watchdog(self.url, self.store, self._restart, **timing)
         self.restarting = asyncio.Lock()
         self.restarts = 0
@@ -80,8 +82,9 @@ class WatchedNats(LocalNats):
             async with self.restarting:  # so that no server is started after the last is killed
                 await stop(task)
 
-    async def _restart(self):
+    async def _restart(self, read_only):
         async with self.restarting:
+            self.environment["LIMIT"] = str(READ_ONLY if read_only else NO_LIMIT)
             self.kill()
             await asyncio.to_thread(self.start)
             self.restarts += 1

@@ -77,6 +77,7 @@ class LocalNats(Killable):
     """A nats-server process that can be killed, and started again on the same port and store."""
 
     output = subprocess.DEVNULL
+    environment = None
 
     def __init__(self, folder, settings="", jetstream=""):
         folder.mkdir(parents=True, exist_ok=True)
@@ -90,7 +91,9 @@ class LocalNats(Killable):
         )
 
     def start(self):
-        self.process = subprocess.Popen([nats_binary(), "-c", self.config], stderr=self.output)
+        self.process = subprocess.Popen(
+            [nats_binary(), "-c", self.config], stderr=self.output, env=self.environment
+        )
         while self.process.poll() is None:
             with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
                 return self

@@ -35,7 +35,7 @@ def disk(tmp_path):
 
 
 async def is_stored(bus, message):
-    """2.10 refuses a write to a full disk, and 2.15 does not answer."""
+    """2.15 does not answer a write that fails."""
     with suppress(reverie.Unavailable, TimeoutError):
         async with asyncio.timeout(1):
             return await bus.store([message])

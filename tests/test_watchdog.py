@@ -7,6 +7,8 @@ import signal
 import pytest
 
 from disks import WatchedNats, small_disk
+from reverie.log import integrity, streams, subjects
+from reverie.log.bus import JetStreamError, open_bus
 from reverie_services.cli.local import instance
 from reverie_services.cli.local.children import Children
 from servers import eventually
@@ -27,16 +29,28 @@ async def restarted(nats, times):
     await eventually(check)
 
 
-async def test_a_server_that_gave_up_is_restarted_only_once_there_is_room(tmp_path):
+@pytest.mark.parametrize("filling", ["an empty stream", "a stream", "a stream's last file"])
+async def test_writes_are_refused_on_a_full_disk_and_leave_no_hole(tmp_path, filling):
+    event = ("KANNAKA.events.ada.memory.note", bytes(900_000))
+    before = {"an empty stream": 0, "a stream": 1, "a stream's last file": 9}[filling]
     with small_disk(tmp_path / "disk") as disk, WatchedNats(disk.path) as nats:
         async with nats.watching():
-            await asyncio.sleep(0.1)
-            disk.fill(leaving=100_000)
-            nats.watchdog.read(GAVE_UP)
-            await asyncio.sleep(1)
-            assert nats.restarts == 0
+            async with open_bus(nats.url) as bus:
+                await streams.declare_streams(bus)
+                await bus.store([(subjects.state("something"), b"1"), *[event] * before])
+                disk.fill()
+                await bus.send(*event)
+                await restarted(nats, 1)
+            async with open_bus(nats.url) as bus:
+                with pytest.raises(JetStreamError, match="insufficient resources"):
+                    await bus.store([event])
+            await asyncio.sleep(0.4)
+            assert nats.restarts == 1
             disk.free()
-            await restarted(nats, 1)
+            await restarted(nats, 2)
+            async with open_bus(nats.url) as bus:
+                assert await bus.store([event]) == [before + 1]
+                await integrity.audit(bus, streams.MEMORY)
 
 
 async def test_restarts_that_do_not_help_slow_down(tmp_path):
@@ -68,17 +82,16 @@ async def test_a_server_that_has_yet_to_answer_is_left_to_open_its_store(nats):
         assert nats.restarts == 0
 
 
-async def test_a_restart_kills_a_child_that_will_not_stop_and_starts_just_one(
-    tmp_path, monkeypatch
-):
-    monkeypatch.setattr("reverie_services.cli.local.children._GRACE_SECONDS", 0.5)
+async def test_a_child_that_is_replaced_is_not_also_restarted(tmp_path):
     starts = tmp_path / "starts"
-    stubborn = ["sh", "-c", f"trap '' TERM; echo $$ >>{starts}; exec sleep 60"]
+    child = ("nats", ["sh", "-c", f"echo $$ >>{starts}; exec sleep 60"], dict(os.environ))
     with instance.claimed(tmp_path) as lock, Children(lock) as children:
-        children.start("nats", stubborn, dict(os.environ))
+        children.start(*child)
         keeping = asyncio.create_task(children.keep_alive())
         await asyncio.sleep(0.2)
-        await children.restart("nats")
+        async with children.replacing("nats"):
+            await asyncio.sleep(0.3)
+            children.start(*child)
         await asyncio.sleep(1.5)
         keeping.cancel()
         first, _ = starts.read_text().split()

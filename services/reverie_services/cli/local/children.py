@@ -4,8 +4,8 @@ import asyncio
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import IO, Self
 
 from reverie_services.cli.local.logs import report
@@ -67,16 +67,14 @@ class Children:
             return []
         return [name for name, process in self._processes.items() if process.poll() is not None]
 
-    async def restart(self, name: str) -> None:
+    @asynccontextmanager
+    async def replacing(self, name: str) -> AsyncIterator[None]:
+        """Kills the child. The caller starts another within the context."""
         async with self._restarting:
             process = self._processes[name]
-            process.terminate()
-            deadline = time.monotonic() + _GRACE_SECONDS
-            while process.poll() is None:
-                if time.monotonic() > deadline:
-                    process.kill()
-                await asyncio.sleep(0.02)
-            self._processes[name] = self._launches[name]()
+            process.kill()
+            await asyncio.to_thread(process.wait)
+            yield
 
     async def keep_alive(self) -> None:
         await asyncio.gather(*map(self._keep_alive, self._processes))
@@ -88,11 +86,12 @@ class Children:
             process = self._processes[name]
             while process.poll() is None or self._restarting.locked():
                 await asyncio.sleep(0.25)
-            if self._processes[name] is not process:  # `restart` ended it
+            if self._processes[name] is not process:  # it was replaced
                 continue
             delay = 0.5 if time.monotonic() - started > 60 else min(2 * delay, 30)
             status = process.returncode
             report(f"{name} stopped with status {status}; starting it again in {delay:g} s")
             await asyncio.sleep(delay)
-            if self._processes[name] is process:
-                await self.restart(name)
+            async with self._restarting:
+                if self._processes[name] is process:
+                    self._processes[name] = self._launches[name]()

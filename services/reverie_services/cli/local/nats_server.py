@@ -12,15 +12,19 @@ from reverie_services.cli.local import binary
 
 HOST = "127.0.0.1"
 CONFIG = Path(__file__).with_name("nats.conf")
-# The server's own default is 75% of the space that is free as it starts. It counts what it has
+# The server's own default is 75% of the space that is free as it starts. 2.10 counts what it has
 # already stored against that, and so refuses every write after a restart on a half-full disk.
 NO_LIMIT = 1 << 60
+READ_ONLY = 1  # as a limit: with 0, 2.10 does not open its streams
 
 
 class Launch(Struct):
     command: list[str]
-    environment: dict[str, str]
     store: Path
+    limit: int
+
+    def environment(self, read_only: bool = False) -> dict[str, str]:
+        return os.environ | {"MAX_FILE_STORE": str(READ_ONLY if read_only else self.limit)}
 
 
 def launch(folder: Path, port: int) -> Launch:
@@ -28,7 +32,7 @@ def launch(folder: Path, port: int) -> Launch:
     # Paths go on the command line, where no character in them has a meaning.
     places = ["--config", str(CONFIG), "--store_dir", str(store)]
     command = [binary.find(), *places, "--addr", HOST, "--port", str(port)]
-    return Launch(command, os.environ | {"MAX_FILE_STORE": str(_store_limit())}, store)
+    return Launch(command, store, _store_limit())
 
 
 def _store_limit() -> int:

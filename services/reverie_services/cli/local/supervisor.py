@@ -32,24 +32,32 @@ class Supervisor:
         self._lock = lock
         self._children = Children(lock)
         self._watchdog: Watchdog | None = None
+        self._server_output: int | None = None
         self._server_said = deque(["it said nothing"], maxlen=1)
 
     def run(self, server: nats_server.Launch | None) -> None:
         """Returns after Ctrl-C or a request to terminate, once every child has gone."""
         with ExitStack() as pipes, self._children:
-            output = None
             if server:
-                restart = partial(self._children.restart, "nats")
+                restart = partial(self._restart_server, server)
                 self._watchdog = Watchdog(self._plan.url, server.store, restart)
                 log = logs.LogFile(self._plan.folder / "nats.log")
                 listeners = log.write, self._watchdog.read, self._server_said.append
-                output = pipes.enter_context(logs.piped(*listeners))
-            asyncio.run(until_signalled(self._supervise(server, output)))
+                self._server_output = pipes.enter_context(logs.piped(*listeners))
+            asyncio.run(until_signalled(self._supervise(server)))
 
-    async def _supervise(self, server: nats_server.Launch | None, output: int | None) -> None:
+    def _start_server(self, server: nats_server.Launch, read_only: bool = False) -> None:
+        environment = server.environment(read_only)
+        self._children.start("nats", server.command, environment, self._server_output)
+
+    async def _restart_server(self, server: nats_server.Launch, read_only: bool) -> None:
+        async with self._children.replacing("nats"):
+            self._start_server(server, read_only)
+
+    async def _supervise(self, server: nats_server.Launch | None) -> None:
         plan, children = self._plan, self._children
         if server:
-            children.start("nats", server.command, server.environment, output)
+            self._start_server(server)
         async with AsyncExitStack() as watching:
             duties = []
             async with AsyncExitStack() as starting:

@@ -1,9 +1,10 @@
-"""Restarting a nats-server that is alive, and yet will not work again by itself.
+"""Keeping a nats-server useful through a full disk, and restarting one that hangs.
 
-After one failed write, nats-server 2.15 drops every later write to that stream without a reply,
-even once the disk has room. Clients can tell only by writing, so the sign is taken from the
-server's output. It still serves reads, so it is left alone until a restart can help. (2.10
-refuses each write that fails, and needs no restart.)
+The server does not take a failed write well. 2.15 drops every later write to that stream without
+a reply, even once there is room. 2.10 can use up a sequence, which looks like a lost event once a
+later write has made it permanent. So at the first failure the server is killed, and while the disk
+is full it runs read-only: with a store limit of one byte, at which it refuses writes cleanly.
+The sign of a failure is taken from its output, since a client could tell only by writing.
 
 A server that has stopped answering altogether is restarted too. One that has not yet answered
 is opening its store, and gets as long as that takes.
@@ -24,7 +25,11 @@ from reverie.log import streams
 from reverie.log.bus import JetStreamError, open_bus
 from reverie_services.cli.local.logs import report
 
-_GAVE_UP = re.compile(r"critical write error|will be disabled|disabling jetstream", re.IGNORECASE)
+_FAILED_WRITE = re.compile(
+    r"failed to store a msg.*(no space left|quota exceeded)"
+    r"|critical write error|will be disabled|disabling jetstream",
+    re.IGNORECASE,
+)
 _ROOM_BYTES = 2 << 20  # twice the largest message
 _LONGEST_REST_SECONDS = 60.0
 
@@ -32,15 +37,15 @@ _LONGEST_REST_SECONDS = 60.0
 class Watchdog:
     """Give `read` each line of the server's output, and keep `run` running.
 
-    `restart` ends the server and starts another. Silence is counted in probes and not in seconds,
-    so a machine that was asleep has missed one at most.
+    `restart` kills the server and starts another, read-only if its argument is true. Silence is
+    counted in probes and not in seconds, so a machine that was asleep has missed one at most.
     """
 
     def __init__(
         self,
         url: str,
         store: Path,
-        restart: Callable[[], Awaitable[None]],
+        restart: Callable[[bool], Awaitable[None]],
         probe_seconds: float = 5,
         patience: int = 6,
     ) -> None:
@@ -49,6 +54,7 @@ class Watchdog:
         self._restart = restart
         self._probe_seconds = probe_seconds
         self._patience = patience
+        self._read_only = False
         self._failed_write: str | None = None
         self._missed: int | None = None  # probes in a row; None until this server has answered
 
@@ -56,7 +62,7 @@ class Watchdog:
         if "Starting nats-server" in line:  # whoever started it, it has a clean record
             self._failed_write = None
             self._missed = None
-        elif not self._failed_write and _GAVE_UP.search(line):
+        elif not self._failed_write and _FAILED_WRITE.search(line):
             self._failed_write = line
 
     async def run(self) -> None:
@@ -65,24 +71,31 @@ class Watchdog:
             tasks.create_task(self._watch_answers())
 
     async def _watch_writes(self) -> None:
-        rest = 1.0
+        rest, next_try = 1.0, 0.0
         while True:
-            quiet_since = time.monotonic()
             while not self._failed_write:
-                await asyncio.sleep(0.25)
-            if time.monotonic() - quiet_since > _LONGEST_REST_SECONDS:
-                rest = 1.0
+                await asyncio.sleep(0.05)
             failure = self._failed_write
-            report(f"nats cannot write, and will be restarted once the disk has room: {failure}")
+            if time.monotonic() > next_try + _LONGEST_REST_SECONDS:
+                rest = 1.0
+            report(f"nats takes no writes until the disk has room: {failure}")
+            # Not for other faults, such as a lack of inodes, with which it cannot open its streams.
+            if _is_full(self._store):
+                await self._start_again(read_only=True)
+            # If restarts do not help, the server at least serves reads between them.
+            await asyncio.sleep(next_try - time.monotonic())
             while await asyncio.to_thread(disk_problem, self._store):
-                await asyncio.sleep(0.5)
-            if self._failed_write:
-                report(f"The disk has room, so nats is being restarted after: {failure}")
-                self._failed_write = None
-                await self._restart()
-                # If restarts do not help, the server at least serves reads between them.
-                await asyncio.sleep(rest)
-                rest = min(2 * rest, _LONGEST_REST_SECONDS)
+                await asyncio.sleep(0.25)
+            report(f"The disk has room, so nats is being restarted after: {failure}")
+            await self._start_again(read_only=False)
+            next_try = time.monotonic() + rest
+            rest = min(2 * rest, _LONGEST_REST_SECONDS)
+
+    async def _start_again(self, read_only: bool) -> None:
+        self._read_only = read_only
+        self._failed_write = None
+        self._missed = None
+        await self._restart(read_only)
 
     async def _watch_answers(self) -> None:
         while True:
@@ -93,9 +106,8 @@ class Watchdog:
                 self._missed += 1
                 if self._missed >= self._patience:
                     report(f"nats has missed {self._missed} checks, so it is being restarted")
-                    self._missed = None
                     self._patience *= 2  # in case it was only slow
-                    await self._restart()
+                    await self._start_again(self._read_only)
 
     async def _answers(self) -> bool:
         """Asks about each stream, because each has a lock of its own that can be stuck."""
@@ -111,9 +123,9 @@ class Watchdog:
 
 def disk_problem(folder: Path) -> str | None:
     """Why the folder has no room for writes, if it has none."""
+    if _is_full(folder):
+        return f"the disk of {folder} is full"
     try:
-        if shutil.disk_usage(folder).free < _ROOM_BYTES:
-            return f"the disk of {folder} is full"
         # Free space says nothing of quotas, inodes or a disk that has turned read-only.
         with tempfile.TemporaryFile(dir=folder) as probe:
             probe.write(os.urandom(_ROOM_BYTES // 2))
@@ -122,3 +134,7 @@ def disk_problem(folder: Path) -> str | None:
     except OSError as error:
         return f"{folder} cannot be written to: {error.strerror}"
     return None
+
+
+def _is_full(folder: Path) -> bool:
+    return folder.exists() and shutil.disk_usage(folder).free < _ROOM_BYTES
