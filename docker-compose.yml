@@ -24,10 +24,13 @@ services:
   nats:
     image: nats:2.15.1-alpine
     command: [--config, /etc/nats/reverie.conf]
-    volumes: [log:/data, ./deploy/nats.conf:/etc/nats/reverie.conf:ro]
+    volumes:
+      - log:/data
+      - ./deploy/nats.conf:/etc/nats/reverie.conf:ro
+      - ./deploy/nats-health:/etc/nats/health:ro
     ports: ["127.0.0.1:4222:4222"]
     healthcheck:
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
+      test: [CMD, sh, /etc/nats/health]
       interval: 2s
       start_period: 5m
     restart: unless-stopped

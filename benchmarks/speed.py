@@ -151,9 +151,6 @@ async def text_import(folder: Path) -> None:
 
 
 async def with_fsync(folder: Path) -> None:
-    if "NATS_SERVER_BIN" not in os.environ:
-        print("Skipping fsync: set NATS_SERVER_BIN to a server of 2.10 or later")
-        return
     path = write_rows(folder / "synced.jsonl", list(corpus.memories(20_000)), vectors=True)
     rate = await import_rate(path, 20_000, "sync_interval: always")
     report.add("import with vectors and fsync, Reverie, /s", rate)

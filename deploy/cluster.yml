@@ -16,7 +16,7 @@ x-nats: &nats
   image: nats:2.15.1-alpine
   command: [--config, /etc/reverie/cluster.conf]
   healthcheck:
-    test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
+    test: [CMD, sh, /etc/reverie/nats-health]
     interval: 2s
     start_period: 5m
   restart: unless-stopped

@@ -1,5 +1,7 @@
 import asyncio
 import json
+import os
+from contextlib import nullcontext
 
 import pytest
 
@@ -7,14 +9,16 @@ import reverie
 from chaos.run import chaos
 from chaos.system import Proxy
 from chaos.workload import Worker
+from disks import small_disk
 from reverie.api import server
 from reverie.log import streams
 from servers import eventually, services
 
 
 async def test_a_short_run_of_every_fault_breaks_nothing(tmp_path):
-    violations, done = await chaos(tmp_path, seed=1, count=11)
-    assert violations == [] and done["writes"] > 60
+    with small_disk(tmp_path / "disk", 64) if os.geteuid() == 0 else nullcontext() as disk:
+        violations, done = await chaos(tmp_path, seed=1, count=13, disk=disk)
+    assert violations == [] and done["writes"] > 60 and done["refuse_leases"]
 
 
 async def test_the_checker_notices_a_dropped_write(memory):

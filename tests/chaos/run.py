@@ -9,15 +9,18 @@ from contextlib import AsyncExitStack, suppress
 import reverie
 from chaos.system import Proxy, Service
 from chaos.workload import Worker
-from reverie.log import streams
+from disks import WatchedNats
+from reverie.api.status import service_status
+from reverie.log import lease, streams
 from reverie.log.bus import open_bus
 from reverie.replay import snapshots
 from reverie_services import SERVICES
-from servers import LocalNats, eventually, everything_stored, wait_until_ready
+from servers import eventually, everything_stored, wait_until_ready
 
 
 class Faults:
-    def __init__(self, rng, nats, proxy, services, bus):
+    def __init__(self, rng, disk, nats, proxy, services, bus):
+        self.disk = disk
         self.rng, self.nats, self.proxy, self.services, self.bus = rng, nats, proxy, services, bus
         self.counts = Counter()
         self._deck = []
@@ -26,7 +29,8 @@ class Faults:
         if not self._deck:  # shuffled, so that even a short run meets each kind
             self._deck = [self.kill_service, self.pause_service] * 2 + [self.kill_recall]
             self._deck += [self.kill_server, self.pause_server, self.cut, self.delay]
-            self._deck += [self.fill_quota, self.damage_snapshot]
+            self._deck += [self.fill_quota, self.damage_snapshot, self.refuse_leases]
+            self._deck += [self.fill_disk] if self.disk else []
             self.rng.shuffle(self._deck)
         fault = self._deck.pop()
         await fault()
@@ -44,9 +48,10 @@ class Faults:
         await self.kill_service(self.services[0])
 
     async def kill_server(self):
-        self.nats.kill()
-        await self.a_while()
-        await asyncio.to_thread(self.nats.start)
+        async with self.nats.restarting:
+            self.nats.kill()
+            await self.a_while()
+            await asyncio.to_thread(self.nats.start)
 
     async def pause_service(self, process=None):
         process = process or self.rng.choice(self.services).process
@@ -55,7 +60,8 @@ class Faults:
         process.send_signal(signal.SIGCONT)
 
     async def pause_server(self):
-        await self.pause_service(self.nats.process)
+        async with self.nats.restarting:
+            await self.pause_service(self.nats.process)
 
     async def cut(self):
         self.proxy.cut()
@@ -68,10 +74,47 @@ class Faults:
     async def fill_quota(self):
         info = await self.surely(f"STREAM.INFO.{streams.MEMORY}")
         update = f"STREAM.UPDATE.{streams.MEMORY}"
-        # Too little room for recall, but some: a limit below a stream's size deletes messages.
+        # With some room, since a limit below a stream's size deletes messages.
         await self.surely(update, info["config"] | {"max_bytes": info["state"]["bytes"] + 16_000})
+        with suppress(reverie.Unavailable):
+            await self.bus.store([("KANNAKA.events.filler.memory.recall", b" " * 200)] * 80)
         await self.a_while()
         await self.surely(update, info["config"])
+
+    async def fill_disk(self):
+        """Until a write has failed. The server's watchdog, as under `up`, must then recover."""
+        restarts = self.nats.restarts
+
+        async def noticed():
+            return self.nats.restarts > restarts
+
+        await asyncio.to_thread(self.disk.fill)
+        with suppress(TimeoutError):  # the watchdog rests after several restarts
+            await eventually(noticed, timeout=3)
+        await self.a_while()
+        self.disk.free()
+
+    async def refuse_leases(self):
+        """Another stream takes the bucket's subjects, until some service has reported that."""
+        squatter = {"name": "SQUATTER", "subjects": [f"$KV.{lease.BUCKET}.>"]}
+
+        async def squatting():
+            with suppress(reverie.Unavailable):
+                await self.bus.jetstream(f"STREAM.DELETE.KV_{lease.BUCKET}")
+            with suppress(reverie.Unavailable):
+                return await self.bus.jetstream("STREAM.CREATE.SQUATTER", squatter)
+
+        async def reported():
+            statuses = await asyncio.gather(*(service_status(self.bus, name) for name in SERVICES))
+            return any("overlap" in (status.problem or "") for status in statuses)
+
+        async def gone():
+            with suppress(reverie.Unavailable):
+                await self.bus.jetstream("STREAM.DELETE.SQUATTER")
+            return "SQUATTER" not in (await self.surely("STREAM.NAMES"))["streams"]
+
+        for step in (squatting, reported, gone):
+            await eventually(step)
 
     async def damage_snapshot(self):
         with suppress(reverie.Unavailable):
@@ -87,16 +130,18 @@ class Faults:
             await asyncio.sleep(0.1)
 
 
-async def chaos(folder, seed, count, drop_a_write=False):
-    """What went wrong, and what was done."""
+async def chaos(folder, seed, count, drop_a_write=False, disk=None):
+    """What went wrong, and what was done. The data is kept on the `disk`, which is also filled."""
+    home = disk.path if disk else folder
     settings = {
         "SNAPSHOT_INTERVAL": 2,
-        "DATA_DIR": folder / "data",
+        "DATA_DIR": home / "data",
         "REM_IDLE": 1,
         "IMAGINE_IDLE": 1,
     }
     async with AsyncExitStack() as stack:
-        nats = stack.enter_context(LocalNats(folder / "nats"))
+        nats = stack.enter_context(WatchedNats(home / "nats"))
+        await stack.enter_async_context(nats.watching())
         proxy = await stack.enter_async_context(Proxy(nats.port))
         services = [
             stack.enter_context(Service(name, proxy.url, folder / "services.log", **settings))
@@ -111,7 +156,7 @@ async def chaos(folder, seed, count, drop_a_write=False):
             workers.append(Worker(memory, seed * 10 + number, drop_a_write and not number))
         work = [asyncio.create_task(worker.run()) for worker in workers]
         stack.callback(lambda: [task.cancel() for task in work])
-        faults = Faults(random.Random(seed), nats, proxy, services, bus)
+        faults = Faults(random.Random(seed), disk, nats, proxy, services, bus)
         for _ in range(count):
             await faults.a_while()
             await faults.next()
@@ -149,6 +194,11 @@ async def _verdict(folder, nats, bus, services, workers):
 
         await eventually(calm, timeout=90)
         await worker.audit()
+
+    async def sound():
+        return not any([(await service_status(bus, name)).problem for name in SERVICES])
+
+    await eventually(sound, timeout=90)
     for service in services:
         service.kill()
     stored = await everything_stored(bus, folder)
@@ -160,7 +210,7 @@ async def _verdict(folder, nats, bus, services, workers):
         *(["a log line holds a memory's text"] if "zq" in logged else []),
         *(
             ["a service met an unexpected error"]
-            if "Traceback" in logged or "where=" in logged
+            if "Traceback" in logged or any(sign in logged for sign in ("where=", "internal error"))
             else []
         ),
     ]

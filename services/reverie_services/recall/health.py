@@ -12,6 +12,7 @@ from reverie.sharding import Shard
 from reverie_services.recall.live import Live
 
 _SHARD_SECONDS = QUICK_TIMEOUT + 1  # long enough for its own checks
+_PROBE = "." * 5000  # a shorter one might fit in the last page of a file
 
 
 def name_of(shard: Shard) -> str:
@@ -49,7 +50,7 @@ async def _write_failure(live: Live) -> list[str]:
     """A server with a full disk still describes its streams."""
     try:
         async with asyncio.timeout(QUICK_TIMEOUT):
-            await state.put(live.bus, "probe", True)
+            await state.put(live.bus, "probe", _PROBE)
     except (Unavailable, TimeoutError) as error:
         return [f"NATS takes no writes: {str(error) or 'it does not answer'}"]
     return []

@@ -92,6 +92,9 @@ def _open(path: Path, afresh: bool) -> sqlite3.Connection:
                     return _configured(database)
                 log.warning("rebuilding the file, which is damaged")
         except sqlite3.DatabaseError as error:
+            if not is_corrupt(error):  # such as a full disk
+                database.close()
+                raise
             log.warning("rebuilding the file, which cannot be read", reason=str(error))
         database.close()
     _remove(path)
