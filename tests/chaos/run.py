@@ -89,7 +89,7 @@ class Faults:
             return self.nats.restarts > restarts
 
         await asyncio.to_thread(self.disk.fill)
-        with suppress(TimeoutError):  # the watchdog rests after several restarts
+        with suppress(TimeoutError):  # it was read-only already
             await eventually(noticed, timeout=3)
         await self.a_while()
         self.disk.free()

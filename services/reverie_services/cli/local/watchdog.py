@@ -76,11 +76,12 @@ class Watchdog:
             while not self._failed_write:
                 await asyncio.sleep(0.05)
             failure = self._failed_write
-            if time.monotonic() > next_try + _LONGEST_REST_SECONDS:
+            full = _is_full(self._store)
+            if full or time.monotonic() > next_try + _LONGEST_REST_SECONDS:  # a restart will help
                 rest = 1.0
             report(f"nats takes no writes until the disk has room: {failure}")
             # Not for other faults, such as a lack of inodes, with which it cannot open its streams.
-            if _is_full(self._store):
+            if full:
                 await self._start_again(read_only=True)
             # If restarts do not help, the server at least serves reads between them.
             await asyncio.sleep(next_try - time.monotonic())
