@@ -11,7 +11,7 @@ import pytest
 import reverie
 from disks import small_disk
 from reverie.log import streams, subjects, tail
-from reverie.log.bus import JetStreamError, open_bus
+from reverie.log.bus import open_bus
 from servers import (
     cli,
     deployed_nats,
@@ -98,7 +98,7 @@ async def test_the_store_stops_at_its_limit_and_otherwise_only_at_the_disk(disk)
     async with up(folder, {"REVERIE_STORE_LIMIT": "20MB"}) as (url, _), open_bus(url) as bus:
         await cli(url, "remember", "Ada lives in Lisbon.", "--agent", "ada")
         await bus.store([BULK] * 38)
-        with pytest.raises(JetStreamError, match="insufficient resources"):
+        with pytest.raises(reverie.Unavailable, match="insufficient resources"):
             await bus.store([BULK] * 4)
         assert "Lisbon" in (await cli(url, "recall", "Lisbon", "--agent", "ada")).stdout
     async with up(folder) as (url, _), open_bus(url) as bus:  # more than half full
