@@ -2,21 +2,17 @@
 
 import asyncio
 import json
-import re
 from contextlib import AsyncExitStack, ExitStack
-from pathlib import Path
-
-import pytest
 
 import reverie
 from chaos.system import Service
 from chaos.workload import Worker
+from clusters import cluster
 from reverie.api.status import service_status
 from reverie.log import streams, tail
-from reverie.log.bus import open_bus
 from reverie.sharding import Shard
 from reverie_services.recall import residence
-from servers import LocalNats, eventually, free_port, server_version, services
+from servers import eventually, services
 from test_snapshots import take
 
 AGENTS = [f"a{number}" for number in range(8)]
@@ -87,32 +83,7 @@ async def test_idle_agents_leave_memory_and_come_back(url, bus, monkeypatch):
             assert (await figures(bus))["embedded"] == 8
 
 
-async def test_replicas_are_refused_on_an_old_server(url, monkeypatch):
-    if server_version() >= (2, 10):
-        pytest.skip("this server is not old")
-    monkeypatch.setenv("REVERIE_REPLICAS", "3")
-    async with open_bus(url) as bus:
-        with pytest.raises(reverie.Unavailable, match=r"2\.10"):
-            await streams.declare_streams(bus)
-
-
-def cluster(folder):
-    """Three servers, from deploy/cluster.conf with local addresses."""
-    ports = {f"nats-{number}": free_port() for number in (1, 2, 3)}
-    text = (Path(__file__).parent.parent / "deploy/cluster.conf").read_text().split("\n", 1)[1]
-    text = re.sub(r"(nats-\d):6222", lambda found: f"127.0.0.1:{ports[found[1]]}", text)
-    return {
-        name: LocalNats(
-            folder / name,
-            text.replace("$NODE", name).replace("port: 6222", f"listen: 127.0.0.1:{port}"),
-        )
-        for name, port in ports.items()
-    }
-
-
 async def test_a_cluster_rides_out_the_loss_of_a_leader_and_a_replica(tmp_path):
-    if server_version() < (2, 10):
-        pytest.skip("a cluster needs nats-server 2.10 or later: set NATS_SERVER_BIN")
     servers = cluster(tmp_path)
     url = ",".join(server.url for server in servers.values())
     with ExitStack() as stack:

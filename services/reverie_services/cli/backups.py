@@ -7,41 +7,58 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
+from reverie.errors import InvalidInput
 from reverie.log import backup
 from reverie.log.bus import open_bus
+from reverie.log.restore import restore as restore_server
 from reverie_services.cli.files import whole_file
 from reverie_services.cli.output import print_json, print_table
 from reverie_services.cli.progress import bar
 
 
 async def back_up(arguments: argparse.Namespace) -> None:
-    async with open_bus(arguments.nats_url) as bus:
-        with whole_file(arguments.file) as file, bar("backup", None, "B") as shown:
-            positions = await backup.back_up(bus, file, shown.update)
-            if arguments.file == "-":
-                return
-            backup.verify(file)
-    _print_positions(arguments, positions)
-
-
-async def restore(arguments: argparse.Namespace) -> None:
-    with _seekable(arguments.file) as file, bar("restore", None, "B") as shown:
-        async with open_bus(arguments.nats_url) as bus:
-            positions = await backup.restore(bus, file, shown.update)
-    _print_positions(arguments, positions)
-
-
-def _seekable(name: str) -> IO[bytes]:
-    """A backup is read twice: to verify it, and to send it."""
-    if name != "-":
-        return Path(name).open("rb")
-    copy = tempfile.TemporaryFile()  # noqa: SIM115
-    shutil.copyfileobj(sys.stdin.buffer, copy)
-    return copy
-
-
-def _print_positions(arguments: argparse.Namespace, positions: dict[str, int]) -> None:
+    if arguments.file == "-":
+        await _back_up_to_pipe(arguments)
+        return
+    with whole_file(arguments.file) as file:
+        positions = await _back_up_to(file, arguments)
     if arguments.json:
         print_json({"file": arguments.file, "streams": positions})
     else:
         print_table(("stream", "last sequence"), positions.items())
+
+
+async def _back_up_to_pipe(arguments: argparse.Namespace) -> None:
+    """The pipe gets a checked backup once NATS is done with, so its reader can take any time."""
+    # The temporary file is private and has no name, so not even a kill leaves it behind.
+    with whole_file("-") as pipe, tempfile.TemporaryFile() as file:
+        await _back_up_to(file, arguments)
+        file.seek(0)
+        shutil.copyfileobj(file, pipe)
+
+
+async def _back_up_to(file: IO[bytes], arguments: argparse.Namespace) -> dict[str, int]:
+    async with open_bus(arguments.nats_url) as bus:
+        with bar("backup", None, "B") as shown:
+            return await backup.back_up(bus, file, shown.update)
+
+
+async def restore(arguments: argparse.Namespace) -> None:
+    with _open_source(arguments.file) as source:
+        async with open_bus(arguments.nats_url) as bus:
+            with bar("restore", None, "B") as shown:
+                restored = await restore_server(bus, source, shown.update)
+    positions, replicas = restored.positions, restored.replicas
+    if arguments.json:
+        print_json({"file": arguments.file, "streams": positions, "replicas": replicas})
+    else:
+        rows = [(name, seq, replicas) for name, seq in positions.items()]
+        print_table(("stream", "last sequence", "replicas"), rows)
+
+
+def _open_source(name: str) -> IO[bytes]:
+    if name != "-":
+        return Path(name).open("rb")
+    if sys.stdin.isatty():
+        raise InvalidInput("this reads binary data: name a file, or redirect the input")
+    return open(sys.stdin.fileno(), "rb", closefd=False)

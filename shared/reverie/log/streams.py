@@ -12,7 +12,15 @@ from msgspec import Struct
 from reverie import settings
 from reverie.errors import TimedOut, Unavailable
 from reverie.log import subjects
-from reverie.log.bus import NO_MESSAGE, NO_STREAM, QUICK_TIMEOUT, Bus, JetStreamError, NoResponders
+from reverie.log.bus import (
+    JETSTREAM_TIMEOUT,
+    NO_MESSAGE,
+    NO_STREAM,
+    QUICK_TIMEOUT,
+    Bus,
+    JetStreamError,
+    NoResponders,
+)
 from reverie.log.message import START, Checkpoint, Message
 from reverie.times import from_datetime
 
@@ -22,6 +30,7 @@ SNAPSHOTS = "KANNAKA_SNAPSHOTS"
 T3 = "T3_MEMORY"
 WORLDS = "WORLDS_EVENTS"
 STATE = "REVERIE_STATE"
+FENCE = "REVERIE_RESTORE"  # exists only while a restore is unfinished: see `fence`
 
 SUBJECTS = {
     MEMORY: subjects.memory_event("*", ">"),
@@ -32,14 +41,28 @@ SUBJECTS = {
     STATE: subjects.state(">"),
 }
 
+# A restore closes a stream to writers by putting this before its subjects.
+CLOSED = "REVERIE.closed."
+
+_OLDEST_SERVER = (2, 10)
+_NAME_IN_USE = 10058
+_NOT_A_CLUSTER = 10074
 _LOSSY_LIMITS = ("max_age", "max_msgs_per_subject")
+
+
+class Restoring(Unavailable):
+    def __init__(self) -> None:
+        super().__init__(
+            "a restore has not finished. Wait for it, or if it was interrupted, "
+            "run `reverie restore` again"
+        )
 
 
 class StreamState(Struct, frozen=True):
     created: str
     first_seq: int
     last_seq: int
-    deleted: int  # only ever a hint that something changed: 2.9 miscounts after a crash
+    deleted: int  # only ever a hint that something changed
     last_time: str
     room: int | None  # bytes left under the stream's own limit, if it has one
 
@@ -62,31 +85,106 @@ async def prepare(bus: Bus, patience: float = 60) -> None:
 
 
 async def declare_streams(bus: Bus, names: Iterable[str] = SUBJECTS) -> list[str]:
-    """The names of the streams that were missing and now exist."""
-    server = bus.nats.connected_server_version
-    if replicas() > 1 and (server.major, server.minor) < (2, 10):
-        raise Unavailable("REVERIE_REPLICAS above 1 needs nats-server 2.10 or later")
+    """The names of the streams that were missing and now exist.
+
+    Those with fewer copies than REVERIE_REPLICAS get more. Streams that a restore has closed are
+    left to it, so that a server can start with half of one; whoever reads them gets `Restoring`.
+    """
+    check_server(bus)
     created = []
     for name in names:
-        try:
-            _check_lossless(
-                (await bus.jetstream(f"STREAM.INFO.{name}", timeout=QUICK_TIMEOUT))["config"]
-            )
-        except JetStreamError as error:
-            if error.number != NO_STREAM:
-                raise
-            config = {
-                "name": name,
-                "subjects": [SUBJECTS[name]],
-                "storage": "file",
-                "retention": "limits",
-                "discard": "new",  # a full disk refuses writes, and never drops old ones
-                "num_replicas": replicas(),
-                "max_msgs_per_subject": 1 if name == STATE else -1,
-            }
-            await bus.jetstream(f"STREAM.CREATE.{name}", config)
-            created.append(name)
+        config = await stored_config(bus, name)
+        if config is None:
+            if await _create_missing(bus, name):
+                created.append(name)
+        elif not is_closed(config):
+            _check_lossless(config)
+            await raise_replicas(bus, config, replicas())
     return created
+
+
+def server_version(bus: Bus) -> tuple[int, int]:
+    if not bus.nats.is_connected:
+        raise NoResponders("the connection to NATS is down")
+    version = bus.nats.connected_server_version
+    return version.major, version.minor
+
+
+def check_server(bus: Bus) -> None:
+    major, minor = server_version(bus)
+    if (major, minor) < _OLDEST_SERVER:
+        raise Unavailable(
+            f"this is nats-server {major}.{minor}, which can lose acknowledged writes. Reverie "
+            "needs 2.10 or later: start a newer one on the same data directory"
+        )
+
+
+async def stored_config(bus: Bus, name: str) -> dict[str, Any] | None:
+    """The stream's configuration, or None if there is no such stream."""
+    try:
+        info = await bus.jetstream(f"STREAM.INFO.{name}", timeout=QUICK_TIMEOUT)
+    except JetStreamError as error:
+        if error.number == NO_STREAM:
+            return None
+        raise
+    config: dict[str, Any] = info["config"]
+    return config
+
+
+def new_config(name: str, copies: int) -> dict[str, Any]:
+    return {
+        "name": name,
+        "subjects": [SUBJECTS[name]],
+        "storage": "file",
+        "retention": "limits",
+        "discard": "new",  # a full disk refuses writes, and never drops old ones
+        "num_replicas": copies,
+        "max_msgs_per_subject": 1 if name == STATE else -1,
+    }
+
+
+def is_closed(config: dict[str, Any]) -> bool:
+    return any(subject.startswith(CLOSED) for subject in config.get("subjects", []))
+
+
+async def wanted_replicas(bus: Bus) -> int:
+    """REVERIE_REPLICAS, unless a stream has more: a command is often run without the variable."""
+    configs = [await stored_config(bus, name) for name in SUBJECTS]
+    return max([replicas(), *(config["num_replicas"] for config in configs if config)])
+
+
+async def raise_replicas(bus: Bus, config: dict[str, Any], copies: int) -> None:
+    """Gives the stream that has this configuration at least so many copies."""
+    if config["num_replicas"] >= copies:
+        return
+    raised = config | {"num_replicas": copies}
+    # A single 2.10 server accepts the update and keeps one copy. Only a creation makes it own up.
+    try:
+        await _create_stream(bus, raised)
+    except JetStreamError as error:
+        if error.number != _NAME_IN_USE:
+            raise
+        # Of several services that ask at once, only one may be answered. `prepare` looks again.
+        await bus.jetstream(f"STREAM.UPDATE.{config['name']}", raised, QUICK_TIMEOUT)
+
+
+async def _create_missing(bus: Bus, name: str) -> bool:
+    """False if a restore is about to bring the stream back."""
+    if name != STATE and await stored_config(bus, FENCE):
+        return False
+    await _create_stream(bus, new_config(name, await wanted_replicas(bus)))
+    return True
+
+
+async def _create_stream(bus: Bus, config: dict[str, Any]) -> None:
+    try:
+        await bus.jetstream(f"STREAM.CREATE.{config['name']}", config)
+    except JetStreamError as error:
+        if error.number == _NOT_A_CLUSTER:
+            raise Unavailable(
+                f"REVERIE_REPLICAS is {config['num_replicas']}, but this server is not in a cluster"
+            ) from None
+        raise
 
 
 def _check_lossless(config: dict[str, Any]) -> None:
@@ -107,8 +205,23 @@ def _check_lossless(config: dict[str, Any]) -> None:
         )
 
 
+async def _info(
+    bus: Bus, stream: str, query: object = None, timeout: float = JETSTREAM_TIMEOUT
+) -> dict[str, Any]:
+    """Every read of a stream starts here, so this is what keeps half of a restore unserved."""
+    try:
+        info = await bus.jetstream(f"STREAM.INFO.{stream}", query, timeout)
+    except JetStreamError as error:
+        if error.number == NO_STREAM and await stored_config(bus, FENCE):
+            raise Restoring from None
+        raise
+    if is_closed(info["config"]):
+        raise Restoring
+    return info
+
+
 async def stream_state(bus: Bus, stream: str) -> StreamState:
-    info = await bus.jetstream(f"STREAM.INFO.{stream}", timeout=QUICK_TIMEOUT)
+    info = await _info(bus, stream, timeout=QUICK_TIMEOUT)
     if not info.get("cluster", {"leader": True}).get("leader"):  # a follower's state may be stale
         raise Unavailable(f"the stream {stream} has no leader at the moment")
     state = info["state"]
@@ -138,7 +251,7 @@ async def stored_subjects(bus: Bus, stream: str, pattern: str = ">") -> dict[str
     found: dict[str, int] = {}
     while True:
         query = {"subjects_filter": pattern, "offset": len(found)}
-        info = await bus.jetstream(f"STREAM.INFO.{stream}", query)
+        info = await _info(bus, stream, query)
         page = info["state"].get("subjects") or {}
         found |= page
         if not page or len(found) >= info.get("total", 0):
