@@ -193,3 +193,18 @@ async def test_an_interrupted_restore_is_undone(bus, monkeypatch):
     await asyncio.wait([task])
     assert task.cancelled() and not any((await heads(bus)).values())
     assert await bus.store([(RAW_SUBJECTS[0], b"{}")]) == [1]
+
+
+async def test_a_chunk_that_reached_nobody_is_sent_again(bus):
+    """As when a cluster has yet to pass on the subscription to the upload's subject."""
+    known = set()
+
+    class SlowToLearn(Bus):
+        async def request(self, subject, *arguments):
+            if subject.startswith("$JS.SNAPSHOT.RESTORE") and subject not in known:
+                known.add(subject)
+                subject = "nobody.listens"
+            return await super().request(subject, *arguments)
+
+    assert (await restore_v1(SlowToLearn(bus.nats))).positions == heads_of_v1()
+    assert len(known) == 5

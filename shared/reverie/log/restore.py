@@ -16,7 +16,7 @@ from reverie.errors import InvalidInput, TimedOut, Unavailable
 from reverie.log import backup_file, fence, integrity, streams, subjects
 from reverie.log.backup import PATIENCE, Progress
 from reverie.log.backup_file import ORDER, Contents, SavedStream
-from reverie.log.bus import Bus, JetStreamError
+from reverie.log.bus import Bus, JetStreamError, NoResponders
 from reverie.log.fence import Fence, Phase
 
 _STALLED_UPLOAD_SECONDS = 6  # the server keeps an upload open for 5 s after its last chunk
@@ -154,8 +154,8 @@ async def _load(
     await streams.declare_streams(bus, [streams.STATE])
     state = (await fence.call(bus, f"STREAM.INFO.{streams.STATE}"))["config"]
     await streams.raise_replicas(bus, state, replicas)
-    for name in (*ORDER, streams.STATE):
-        await _wait_for_replicas(bus, name, replicas)
+    if replicas > 1:
+        await _wait_for_replicas(bus, replicas)
     await bus.store(contents.values)
     return Restored(positions, replicas)
 
@@ -195,7 +195,7 @@ async def _upload(
 
 
 async def _send(bus: Bus, target: str, chunk: bytes, timeout: float) -> dict[str, Any]:
-    data = (await bus.request(target, chunk, timeout, "JetStream's restore")).data
+    data = await _deliver(bus, target, chunk, timeout)
     if data.startswith(b"-ERR"):
         raise JetStreamError({"description": data.decode(errors="replace")})
     reply: dict[str, Any] = msgspec.json.decode(data or b"{}")
@@ -204,21 +204,34 @@ async def _send(bus: Bus, target: str, chunk: bytes, timeout: float) -> dict[str
     return reply
 
 
-async def _wait_for_replicas(bus: Bus, name: str, replicas: int) -> None:
+async def _deliver(bus: Bus, target: str, chunk: bytes, timeout: float) -> bytes:
+    """In a cluster, the subject's name can reach us before our server knows who listens to it."""
+    for _ in range(40):
+        try:
+            return (await bus.request(target, chunk, timeout, "JetStream")).data
+        except NoResponders:
+            await asyncio.sleep(0.05)
+    raise Unavailable("the server dropped the upload, or the connection to it is down")
+
+
+async def _wait_for_replicas(bus: Bus, replicas: int) -> None:
     """A snapshot goes to one server, and the others then copy it from there."""
-    if replicas == 1:
-        return
     try:
         async with asyncio.timeout(PATIENCE):
             while True:
-                cluster = (await fence.call(bus, f"STREAM.INFO.{name}"))["cluster"]
-                peers = cluster.get("replicas", [])
-                level = [peer for peer in peers if peer["current"] and not peer.get("lag")]
-                if cluster.get("leader") and len(level) >= replicas - 1:
+                # A replica looks current until it has asked for what it lacks, so wait first.
+                await asyncio.sleep(0.5)
+                if all([await _is_copied(bus, name, replicas) for name in streams.SUBJECTS]):
                     return
-                await asyncio.sleep(0.1)
     except TimeoutError:
-        raise TimedOut(f"the replicas of {name} did not catch up") from None
+        raise TimedOut("the replicas did not catch up") from None
+
+
+async def _is_copied(bus: Bus, name: str, replicas: int) -> bool:
+    cluster = (await fence.call(bus, f"STREAM.INFO.{name}"))["cluster"]
+    peers = cluster.get("replicas", [])
+    level = [peer for peer in peers if peer["current"] and not peer.get("lag")]
+    return bool(cluster.get("leader")) and len(level) >= replicas - 1
 
 
 async def _note_positions(bus: Bus) -> None:
