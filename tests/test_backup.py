@@ -15,6 +15,7 @@ import reverie
 from reverie.log import backup, streams
 from reverie.log.bus import open_bus
 from reverie.log.connection import Connection
+from reverie.log.restore import restore
 from servers import REVERIE, LocalNats, cli
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -117,8 +118,6 @@ async def test_a_backup_from_the_oldest_server_restores_on_any(url, bus):
 
 
 async def test_a_server_that_is_too_old_for_a_backup_is_named(bus):
-    from reverie.log.restore import restore
-
     bus.nats._current_server.server_version = "2.10.27"
     before = await creation_times(bus)
     file = io.BytesIO((FIXTURES / "backups" / "nats-2.15.backup").read_bytes())

@@ -10,6 +10,8 @@ import pytest
 import reverie
 from clusters import answered, running_cluster
 from reverie.log import streams, tail
+from reverie.log.raft import compact_log
+from reverie.log.restore import restore
 from servers import cli, eventually
 
 LARGE = Path(__file__).parent / "fixtures" / "backups" / "nats-2.10.backup"
@@ -48,8 +50,6 @@ async def test_a_backup_moves_to_a_cluster_and_back(tmp_path, url, bus):
 
 
 async def test_a_failed_restore_and_the_next_keep_a_clusters_replicas(tmp_path):
-    from reverie.log.restore import restore
-
     def fail_partway(size):
         if size > 3000:
             raise OSError("the disk failed")
@@ -88,8 +88,6 @@ async def test_replicas_on_a_single_server_are_refused(bus, monkeypatch):
 
 
 async def test_deleted_text_leaves_the_raft_logs_while_writers_go_on(tmp_path, monkeypatch):
-    from reverie.log.raft import compact_log
-
     monkeypatch.setenv("REVERIE_REPLICAS", "3")
     written, read = [], []
 
@@ -117,8 +115,6 @@ async def test_deleted_text_leaves_the_raft_logs_while_writers_go_on(tmp_path, m
 
 
 async def test_a_stream_with_one_copy_has_no_raft_log_to_compact(bus):
-    from reverie.log.raft import compact_log
-
     sent = bus.nats.stats["out_bytes"]
     await compact_log(bus, streams.MEMORY)
     assert bus.nats.stats["out_bytes"] == sent

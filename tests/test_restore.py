@@ -168,6 +168,28 @@ async def test_a_restore_can_be_cut_off_after_any_step(url, bus, monkeypatch):
     assert served == whole and steps > 30
 
 
+async def test_half_of_a_restore_stays_closed_when_the_server_restarts(local_nats, monkeypatch):
+    monkeypatch.setattr(restore, "_STALLED_UPLOAD_SECONDS", 0)
+    chunks = itertools.count(1)
+
+    def kill_partway(_):
+        if next(chunks) == 7:
+            local_nats.kill()
+            raise OSError("the power failed")
+
+    async with open_bus(local_nats.url) as bus:
+        with pytest.raises(reverie.Unavailable, match="run `reverie restore` again"):
+            await restore.restore(bus, io.BytesIO(V1.read_bytes()), kill_partway)
+    local_nats.start()
+    async with open_bus(local_nats.url) as bus:
+        await streams.prepare(bus)
+        with pytest.raises(streams.Restoring):
+            await streams.head(bus, streams.T3)
+        with pytest.raises(reverie.Unavailable, match="sealed"):
+            await bus.store([(RAW_SUBJECTS[0], b"{}")])
+        assert (await restore_v1(bus)).positions == heads_of_v1()
+
+
 async def test_a_restore_that_the_server_has_no_room_for_is_undone(tmp_path, monkeypatch):
     monkeypatch.setattr(restore, "_STALLED_UPLOAD_SECONDS", 0)
     file = io.BytesIO((FIXTURES / "backups" / "nats-2.10.backup").read_bytes())

@@ -210,8 +210,10 @@ async def _deliver(bus: Bus, target: str, chunk: bytes, timeout: float) -> bytes
         try:
             return (await bus.request(target, chunk, timeout, "JetStream")).data
         except NoResponders:
+            if not bus.nats.is_connected:
+                raise
             await asyncio.sleep(0.05)
-    raise Unavailable("the server dropped the upload, or the connection to it is down")
+    raise Unavailable("the server dropped the upload")
 
 
 async def _wait_for_replicas(bus: Bus, replicas: int) -> None:
