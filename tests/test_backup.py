@@ -16,7 +16,7 @@ from reverie.log import backup, streams
 from reverie.log.bus import open_bus
 from reverie.log.connection import Connection
 from reverie.log.restore import restore
-from servers import REVERIE, LocalNats, cli
+from servers import REVERIE, LocalNats, cli, eventually
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SUBJECT = "KANNAKA.events.ada.memory.remember"
@@ -97,6 +97,13 @@ async def test_a_backup_fails_at_once_when_the_server_dies(local_nats, bus):
     async with asyncio.timeout(10):
         with pytest.raises(reverie.Unavailable):
             await backup.back_up(bus, io.BytesIO(), kill_partway)
+    local_nats.start()
+
+    async def reconnected():
+        return bus.nats.is_connected
+
+    await eventually(reconnected)
+    assert (await backup.back_up(bus, io.BytesIO(), int))[streams.MEMORY] == 200
 
 
 @pytest.mark.parametrize("written_by", ["2.10", "2.15"])
