@@ -19,7 +19,14 @@ from nats.aio.msg import Msg
 from reverie.errors import TimedOut, Unavailable
 from reverie.log import streams
 from reverie.log.backup_file import ORDER
-from reverie.log.bus import JETSTREAM_TIMEOUT, NO_STREAM, Bus, JetStreamError, NoResponders
+from reverie.log.bus import (
+    JETSTREAM_TIMEOUT,
+    NO_STREAM,
+    QUICK_TIMEOUT,
+    Bus,
+    JetStreamError,
+    NoResponders,
+)
 
 _WRONG_LAST_SEQUENCE = 10071
 # A cluster's servers learn of a change one by one: no leader yet, and subjects still in use.
@@ -173,7 +180,7 @@ async def call(bus: Bus, api: str, body: object = None) -> dict[str, Any]:
     deadline = time.monotonic() + _RETRY_SECONDS
     while True:
         try:
-            return await bus.jetstream(api, body, timeout=5)
+            return await bus.jetstream(api, body, QUICK_TIMEOUT)
         except (TimedOut, NoResponders, JetStreamError) as error:
             lasting = isinstance(error, JetStreamError) and error.number not in _PASSING_ERRORS
             if lasting or time.monotonic() > deadline:
