@@ -230,3 +230,12 @@ async def test_a_chunk_that_reached_nobody_is_sent_again(bus):
 
     assert (await restore_v1(SlowToLearn(bus.nats))).positions == heads_of_v1()
     assert len(known) == 5
+
+
+async def test_a_running_worlds_does_not_promote_restored_rules_again(url, bus, memory):
+    async with services(url, "worlds"):
+        await memory.rules()
+        await restore_v1(bus)
+        (rule,) = (await memory.rules(status="approved")).rules
+    assert rule.rule_id == EXPECTED["rule"]
+    assert (await heads(bus))[streams.WORLDS] == heads_of_v1()[streams.WORLDS]

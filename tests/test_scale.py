@@ -12,7 +12,7 @@ from reverie.api.status import service_status
 from reverie.log import streams, tail
 from reverie.sharding import Shard
 from reverie_services.recall import residence
-from servers import eventually, services
+from servers import eventually, services, wait_until_ready
 from test_snapshots import take
 
 AGENTS = [f"a{number}" for number in range(8)]
@@ -26,8 +26,9 @@ async def test_shards_share_the_agents_and_replicas_announce_once(url, bus, monk
     async with AsyncExitStack() as stack:
         for number in (1, 2, 1):
             monkeypatch.setenv("REVERIE_SHARD", f"{number}/2")
-            await stack.enter_async_context(services(url, "recall"))
-            await asyncio.sleep(0.3)
+            await stack.enter_async_context(services(url, "recall", ready=False))
+            await asyncio.sleep(0.5)
+        await wait_until_ready(url, "recall")
         client = await stack.enter_async_context(reverie.connect(url))
         for agent in AGENTS * 3:
             written = await client.agent(agent).remember(f"A note of {agent}")

@@ -15,7 +15,7 @@ from reverie.api.client import Client
 from reverie.hrm.erasure import EVERYTHING, taken_key
 from reverie.hrm.medium import Hrm
 from reverie.hrm.rows import ERASE
-from reverie.log import state, streams, subjects, tail
+from reverie.log import raft, state, streams, subjects, tail
 from reverie.log.bus import Bus
 from reverie.log.message import Message
 from reverie.replay import snapshots
@@ -51,6 +51,8 @@ async def erase(bus: Bus, agent: str, keep: int, turns: asyncio.Lock) -> int:
     await snapshots.prune(bus, agent, clean, thorough=True)
     # Newest first: whatever a crash leaves is then a history that could have been.
     await delete(streams.MEMORY, sorted(doomed, reverse=True))
+    for stream in (streams.MEMORY, streams.T3, streams.SNAPSHOTS):
+        await raft.compact_log(bus, stream)
     if erase_rows and await state.get(bus, state.WORLDS_HAS_RUN, bool):
         await Client(bus, None).sync_worlds()
     await _append(bus, agent, events.Erased(completed=projection.log.seq))

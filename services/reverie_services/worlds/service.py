@@ -50,6 +50,7 @@ class Worlds:
     def __init__(self, bus: Bus, pool: Pool) -> None:
         self._bus, self._pool = bus, pool
         self._publishing = asyncio.Lock()
+        self._created = ""  # when the stream of decisions was
         self._corruption: sqlite3.Error | None = None  # which a request met
         self._tails = {
             stream: tail.Tail(
@@ -64,6 +65,7 @@ class Worlds:
         }
 
     async def run(self) -> None:
+        self._created = (await streams.stream_state(self._bus, streams.WORLDS)).created
         # Promotions and decisions first, so that a rebuild gives each rule its old id.
         async with self._tails[streams.WORLDS]:
             await self._reach(streams.WORLDS)
@@ -189,6 +191,9 @@ class Worlds:
                 await self._reach(streams.WORLDS)
 
     async def _verify(self, stream: str, last: Checkpoint) -> None:
+        # After a restore, the promotions must again be read before the observations.
+        if (await streams.stream_state(self._bus, streams.WORLDS)).created != self._created:
+            raise _Stale
         if last.seq and not await streams.still_has(self._bus, stream, last):
             raise _Stale
 

@@ -226,6 +226,10 @@ async def _connect(client: Connection, url: str, patience: float, options: dict[
     async def on_error(error: Exception) -> None:
         # With endless reconnects nats-py also retries the first connection for ever.
         nonlocal failures
+        # A refused attempt swallows the cancellation that `close` sends, and they go on for ever.
+        task = asyncio.current_task()
+        if task and task is client._reconnection_task and task.cancelling():
+            raise asyncio.CancelledError
         failures += 1
         late = failures >= len(servers) and asyncio.get_running_loop().time() >= deadline
         if not connected and late:

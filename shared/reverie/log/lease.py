@@ -15,16 +15,15 @@ from nats.aio.msg import Msg
 from nats.js.api import StorageType
 from nats.js.errors import (
     APIError,
-    BucketNotFoundError,
     KeyNotFoundError,
     KeyWrongLastSequenceError,
 )
 from nats.js.kv import KeyValue
 
 from reverie.errors import TimedOut, Unavailable
+from reverie.log import streams
 from reverie.log.bus import Bus, NoResponders, cancellable
 from reverie.log.problems import log
-from reverie.log.streams import replicas
 
 BUCKET = "REVERIE_LEASES"
 TTL_SECONDS = 10.0
@@ -75,21 +74,15 @@ async def under_lease(
 async def _bucket(bus: Bus) -> KeyValue:
     """In memory, since each renewal would be an fsync; on disk where a server allows no other."""
     jetstream = bus.nats.jetstream()
+    if config := await streams.stored_config(bus, f"KV_{BUCKET}"):
+        await streams.raise_replicas(bus, config, streams.replicas())
+        return await jetstream.key_value(BUCKET)
+    copies = await streams.wanted_replicas(bus)
+    create = partial(jetstream.create_key_value, bucket=BUCKET, ttl=TTL_SECONDS, replicas=copies)
     try:
-        bucket = await jetstream.key_value(BUCKET)
-    except BucketNotFoundError:
-        create = partial(
-            jetstream.create_key_value, bucket=BUCKET, ttl=TTL_SECONDS, replicas=replicas()
-        )
-        try:
-            return await create(storage=StorageType.MEMORY)
-        except APIError:
-            return await create(storage=StorageType.FILE)
-    if replicas() > 1:
-        config = (await bus.jetstream(f"STREAM.INFO.KV_{BUCKET}"))["config"]
-        if config["num_replicas"] < replicas():
-            await bus.jetstream(f"STREAM.UPDATE.KV_{BUCKET}", config | {"num_replicas": replicas()})
-    return bucket
+        return await create(storage=StorageType.MEMORY)
+    except APIError:
+        return await create(storage=StorageType.FILE)
 
 
 async def _acquire(bus: Bus, bucket: KeyValue, name: str, holder: str) -> int | None:

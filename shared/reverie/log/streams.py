@@ -64,7 +64,6 @@ class StreamState(Struct, frozen=True):
     last_seq: int
     deleted: int  # only ever a hint that something changed
     last_time: str
-    room: int | None  # bytes left under the stream's own limit, if it has one
 
 
 def replicas() -> int:
@@ -231,7 +230,6 @@ async def stream_state(bus: Bus, stream: str) -> StreamState:
         state["last_seq"],
         state.get("num_deleted", 0),
         state["last_ts"],
-        limit - state["bytes"] if (limit := info["config"]["max_bytes"]) > 0 else None,
     )
 
 
