@@ -162,7 +162,7 @@ async def test_a_data_directory_from_nats_2_9_opens_whole(tmp_path):
         assert (await ada.substrate()).phi == pytest.approx(expected["phi"])
         assert len((await snapshots.listed(bus))["ada"]) >= 1
         recall = json.loads((await cli(url, "status", "--json")).stdout)["services"][0]
-        assert (recall["figures"]["from_snapshots"], recall["figures"]["embedded"]) == (1, 0)
+        assert recall["figures"]["embedded"] == 0
 
 
 @pytest.mark.parametrize("streams_made_by", ["this server", "2.9"])

@@ -25,6 +25,8 @@ with ExitStack() as stack:
         print("No disk will be filled, since only root can mount one", flush=True)
     run = chaos(folder, arguments.seed, arguments.faults, arguments.drop_a_write, disk)
     violations, done = asyncio.run(run)
+    if violations and disk:
+        shutil.copytree(disk.path, folder / "copy-of-disk")
 print(dict(done), *(violations or ["No violations."]), sep="\n")
 if not violations:
     shutil.rmtree(folder)

@@ -206,7 +206,7 @@ async def _verdict(folder, nats, bus, services, workers):
     logged = (folder / "services.log").read_text()
     return [
         *(violation for worker in workers for violation in worker.violations),
-        *(f"erased text is still stored: {mark}" for mark in marks),
+        *(f"erased text is still stored: {mark}, in {_files_with(mark, folder)}" for mark in marks),
         *(["a log line holds a memory's text"] if "zq" in logged else []),
         *(
             ["a service met an unexpected error"]
@@ -214,3 +214,9 @@ async def _verdict(folder, nats, bus, services, workers):
             else []
         ),
     ]
+
+
+def _files_with(text, folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    found = [str(path.relative_to(folder)) for path in files if text.encode() in path.read_bytes()]
+    return ", ".join(found) or "a snapshot"
