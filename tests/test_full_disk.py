@@ -13,6 +13,7 @@ from disks import small_disk
 from reverie.log import streams, subjects, tail
 from reverie.log.bus import open_bus
 from servers import (
+    LocalNats,
     cli,
     deployed_nats,
     eventually,
@@ -143,3 +144,26 @@ async def test_the_compose_health_check_ends_a_stuck_server_once_there_is_room(d
                 nats.start()  # as Docker does
             assert await eventually(lambda: is_stored(bus, TOO_BIG_FOR_A_FULL_DISK))
             assert healthy()
+
+
+async def test_a_deletion_that_a_full_disk_interrupts_is_logged_and_a_restore_ends_it(
+    disk, tmp_path, caplog
+):
+    def stored(server):
+        files = (path for path in server.store.rglob("*") if path.is_file())
+        return any(b"xylophone" in path.read_bytes() for path in files)
+
+    texts = [b'{"content": "%s"}' % word for word in (b"Tea", b"A xylophone", b"Rain")]
+    with deployed_nats(disk.path) as nats:
+        async with open_bus(nats.url) as bus:
+            await streams.declare_streams(bus)
+            await bus.store([("platform.t3_memory.written.ada", text) for text in texts])
+            disk.fill()
+            with suppress(reverie.Unavailable):
+                await streams.delete_messages(bus, streams.T3, [2])
+    disk.free()
+    with nats, LocalNats(tmp_path / "new") as new:
+        assert stored(nats) == ("interrupted" in caplog.text)
+        await cli(nats.url, "backup", tmp_path / "backup")
+        await cli(new.url, "restore", tmp_path / "backup")
+        assert not stored(new)

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import re
 import time
 from collections.abc import Iterable
 from datetime import datetime
@@ -22,6 +23,7 @@ from reverie.log.bus import (
     NoResponders,
 )
 from reverie.log.message import START, Checkpoint, Message
+from reverie.log.problems import log
 from reverie.times import from_datetime
 
 MEMORY = "KANNAKA_MEMORY_EVENTS"
@@ -45,6 +47,10 @@ SUBJECTS = {
 CLOSED = "REVERIE.closed."
 
 _OLDEST_SERVER = (2, 10)
+_INTERRUPTED = (
+    "the server was interrupted as it deleted message %d of %s (%s). Its bytes may stay in the "
+    "store's files: `reverie backup`, and a restore into a new data directory, leave them behind"
+)
 _NAME_IN_USE = 10058
 _NOT_A_CLUSTER = 10074
 _LOSSY_LIMITS = ("max_age", "max_msgs_per_subject")
@@ -292,15 +298,23 @@ async def delete_messages(bus: Bus, stream: str, sequences: Iterable[int]) -> No
     worked = 0.0
     for seq in sequences:
         started = time.monotonic()
-        try:
-            await bus.jetstream(f"STREAM.MSG.DELETE.{stream}", {"seq": seq})
-        except JetStreamError:
-            if await get_message(bus, stream, seq=seq):
-                raise
+        await _delete_message(bus, stream, seq)
         worked += time.monotonic() - started
         if worked > 0.01:
             await asyncio.sleep(worked)
             worked = 0.0
+
+
+async def _delete_message(bus: Bus, stream: str, seq: int) -> None:
+    """Servers after 2.10 mark a message as deleted, and then write its file again without it."""
+    try:
+        await bus.jetstream(f"STREAM.MSG.DELETE.{stream}", {"seq": seq})
+    except (JetStreamError, TimedOut) as error:
+        gone_before = re.search("not found|no message found|EOF", str(error))
+        if not gone_before and server_version(bus) > _OLDEST_SERVER:
+            log.warning(_INTERRUPTED, seq, stream, error)
+        if isinstance(error, TimedOut) or await get_message(bus, stream, seq=seq):
+            raise
 
 
 def _nanoseconds(rfc3339: str) -> int:
