@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import reverie
+from reverie.embedding.space import DEFAULT_SPACE
+from reverie.hrm.medium import Hrm
 from reverie.replay import hrm_file, snapshots
 from servers import cli, services
 
@@ -44,3 +46,14 @@ async def test_the_export_and_the_hrm_file(url, memory, name):
 async def test_the_hrm_file_is_searchable(url):
     found = await cli(url, "recall", "Where does Ada live?", "-k", "1", "--file", V1 / "ada.hrm")
     assert "Lisbon" in found.stdout
+
+
+def test_the_columns_keep_the_names_and_types_of_version_1():
+    stored = (V1 / "ada.hrm").read_bytes()
+    size = int.from_bytes(stored[12:16], "little")
+    listed = {
+        name: type_code for name, type_code, _ in json.loads(stored[16 : 16 + size])["columns"]
+    }
+    hrm = Hrm("ada", DEFAULT_SPACE)
+    hrm.renamed = vars(hrm).pop("announced")
+    assert {name: column.values.typecode for name, column in hrm.columns()} == listed

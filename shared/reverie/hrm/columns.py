@@ -18,12 +18,13 @@ class Column:
     """Numbers of one `array` type code: cheap to append one by one, and free to view in numpy.
 
     `array` grows by `realloc`, which does not copy large blocks. It cannot grow while a view is
-    alive, so then the column moves on to a copy.
+    alive, so then the column moves on to a copy. The `name` is the one that files know it by.
     """
 
-    __slots__ = ("values",)
+    __slots__ = ("name", "values")
 
-    def __init__(self, type_code: str) -> None:
+    def __init__(self, type_code: str, name: str = "") -> None:
+        self.name = name
         self.values: array[Any] = array(type_code)
 
     def __len__(self) -> int:
@@ -62,14 +63,19 @@ class Column:
 
 
 class Table:
-    """Anything made of columns and other tables. A snapshot is its columns, by name."""
+    """Anything made of columns and other tables.
+
+    A file holds each column under the dotted path of these names, so they can never change.
+    """
+
+    name: str
 
     def columns(self) -> Iterator[tuple[str, Column]]:
-        for name, part in vars(self).items():
+        for part in vars(self).values():
             if isinstance(part, Column):
-                yield name, part
+                yield part.name, part
             elif isinstance(part, Table):
-                yield from ((f"{name}.{inner}", column) for inner, column in part.columns())
+                yield from ((f"{part.name}.{inner}", column) for inner, column in part.columns())
 
     def size(self) -> int:
         """In bytes."""
@@ -81,9 +87,10 @@ class Table:
 class Blobs(Table):
     """Byte strings, end to end."""
 
-    def __init__(self) -> None:
-        self.data = Column("B")
-        self.ends = Column("q")
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.data = Column("B", "data")
+        self.ends = Column("q", "ends")
 
     def __getitem__(self, index: int) -> bytes:
         ends = self.ends.values
@@ -109,10 +116,11 @@ class KeyIndex(Table):
 
     _MAX_RECENT = 32_768  # keys that wait in a dict, since a merge rewrites the columns
 
-    def __init__(self) -> None:
-        self.high = Column("Q")  # sorted; of equal keys, the newest is first
-        self.low = Column("Q")
-        self.value = Column("q")
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.high = Column("Q", "high")  # sorted; of equal keys, the newest is first
+        self.low = Column("Q", "low")
+        self.value = Column("q", "value")
         self._recent: dict[bytes, int] = {}
         self._buckets: array[int] | None = None  # where each value of the top 16 bits starts
 

@@ -22,15 +22,17 @@ GONE = 255  # the kind of an erased entry
 
 
 class Journal(Table):
+    name = "journal"
+
     def __init__(self) -> None:
-        self.seq = Column("q")
-        self.stored_at = Column("q")
-        self.ts = Column("q")
-        self.kind = Column("B")
-        self.key = Column("q")  # a hash of what it is looked up by
-        self.gain = Column("d")  # of a `strengthen`
-        self.bodies = Blobs()
-        self.cites = References()
+        self.seq = Column("q", "seq")
+        self.stored_at = Column("q", "stored_at")
+        self.ts = Column("q", "ts")
+        self.kind = Column("B", "kind")
+        self.key = Column("q", "key")  # a hash of what it is looked up by
+        self.gain = Column("d", "gain")  # of a `strengthen`
+        self.bodies = Blobs("bodies")
+        self.cites = References("cites")
 
     def __len__(self) -> int:
         return len(self.seq)

@@ -53,9 +53,9 @@ class Hrm(Table):
         self.postings = Postings()
         self.strays = Strays()
         self.journal = Journal()
-        self.lineage = References()  # each row's `derived_from`
-        self.applied = KeyIndex()  # event id to sequence, negated once the event is erased
-        self.announced = Column("B")  # for each row: whether T3_MEMORY has it
+        self.lineage = References("lineage")  # each row's `derived_from`
+        self.applied = KeyIndex("applied")  # event id to sequence, negated once the event is erased
+        self.announced = Column("B", "announced")  # for each row: whether T3_MEMORY has it
         self.caches: dict[str, Any] = {}  # what readers derive from the rows, never saved
 
     def add(self, *entries: Entry) -> None:

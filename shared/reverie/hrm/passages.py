@@ -16,19 +16,21 @@ _SIGN_BATCH = 16_384
 
 
 class Passages(Table):
+    name = "passages"
+
     def __init__(self, dimensions: int) -> None:
         self.dimensions = dimensions
         self.words = -(-dimensions // 64)
         # For each row. A count of 0 means that it is pending.
-        self.first = Column("i")
-        self.count = Column("H")
+        self.first = Column("i", "first")
+        self.count = Column("H", "count")
         # For each passage.
-        self.row = Column("i")
-        self.slot = Column("i")
-        self.signs = Column("Q")
+        self.row = Column("i", "row")
+        self.slot = Column("i", "slot")
+        self.signs = Column("Q", "signs")
         # For each slot.
-        self.codes = Column("b")
-        self.scale = Column("f")
+        self.codes = Column("b", "codes")
+        self.scale = Column("f", "scale")
 
     def add_rows(self, count: int) -> None:
         for column in (self.first, self.count):

@@ -30,20 +30,22 @@ class Batch(Struct):
 
 
 class Postings(Table):
+    name = "postings"
+
     def __init__(self) -> None:
         # For each indexed row.
-        self.length = Column("i")  # its number of keywords
-        self.traits = Column("B")
-        self.speaker = Column("I")  # the low bits of its source's first keyword
-        self.surname = Column("I")  # and of the last
-        self.wording_end = Column("q")
-        self.wording = Column("H")  # the low bits of each keyword, in the text's order
+        self.length = Column("i", "length")  # its number of keywords
+        self.traits = Column("B", "traits")
+        self.speaker = Column("I", "speaker")  # the low bits of its source's first keyword
+        self.surname = Column("I", "surname")  # and of the last
+        self.wording_end = Column("q", "wording_end")
+        self.wording = Column("H", "wording")  # the low bits of each keyword, in the text's order
         # The segments.
-        self.segment_end = Column("q")  # into `term`
-        self.term = Column("q")
-        self.term_end = Column("q")  # into `row` and `count`
-        self.row = Column("i")
-        self.count = Column("B")
+        self.segment_end = Column("q", "segment_end")  # into `term`
+        self.term = Column("q", "term")
+        self.term_end = Column("q", "term_end")  # into `row` and `count`
+        self.row = Column("i", "row")
+        self.count = Column("B", "count")
 
     @classmethod
     def of(cls, batch: Batch) -> "Postings":

@@ -10,10 +10,11 @@ from reverie.ids import code_of
 
 
 class References(Table):
-    def __init__(self) -> None:
-        self.owner = Column("i")  # a row, or a journal entry
-        self.code = Column("q")  # the memory's id, hashed
-        self.origin = Column("i")  # its first row; `NO_ROW` if it did not exist yet
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.owner = Column("i", "owner")  # a row, or a journal entry
+        self.code = Column("q", "code")  # the memory's id, hashed
+        self.origin = Column("i", "origin")  # its first row; `NO_ROW` if it did not exist yet
 
     def __len__(self) -> int:
         return len(self.owner)

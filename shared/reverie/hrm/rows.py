@@ -94,69 +94,69 @@ def name_code(name: str | None) -> int:
 
 
 class Rows(Table):
+    name = "rows"
+
     def __init__(self) -> None:
-        self.seq = Column("q")
-        self.stored_at = Column("q")
-        self.ts = Column("q")
-        self.occurred_at = Column("q")
-        self.expires_at = Column("q")
-        self.flags = Column("H")
-        self.importance = Column("f")
-        self.arousal = Column("f")
-        self.source = Column("q")
-        self.conversation = Column("q")
-        self.previous = Column("i")
-        self.following = Column("i")
-        self.origin = Column("i")  # the first row of the chain
-        self._scalars = list(vars(self).values())  # those above, in the order that `add` gives them
-        self.twin = Column("i")  # an earlier row with the same text, whose vectors it can share
-        self.text = Column("i")  # an index into `texts`, which holds each text once
-        self.digest = Column("Q")  # two for each row
-        self.texts = Blobs()
-        self.records = Blobs()
-        self.event_ids = Blobs()
-        self.by_memory = KeyIndex()  # to the last row
-        self.by_text = KeyIndex()  # to the first row
+        self.seq = Column("q", "seq")
+        self.stored_at = Column("q", "stored_at")
+        self.ts = Column("q", "ts")
+        self.occurred_at = Column("q", "occurred_at")
+        self.expires_at = Column("q", "expires_at")
+        self.flags = Column("H", "flags")
+        self.importance = Column("f", "importance")
+        self.arousal = Column("f", "arousal")
+        self.source = Column("q", "source")
+        self.conversation = Column("q", "conversation")
+        self.previous = Column("i", "previous")
+        self.following = Column("i", "following")
+        self.origin = Column("i", "origin")  # the first row of the chain
+        self.twin = Column(
+            "i", "twin"
+        )  # an earlier row with the same text, whose vectors it can share
+        self.text = Column("i", "text")  # an index into `texts`, which holds each text once
+        self.digest = Column("Q", "digest")  # two for each row
+        self.texts = Blobs("texts")
+        self.records = Blobs("records")
+        self.event_ids = Blobs("event_ids")
+        self.by_memory = KeyIndex("by_memory")  # to the last row
+        self.by_text = KeyIndex("by_text")  # to the first row
 
     def __len__(self) -> int:
         return len(self.seq.values)
 
     def add(self, entries: Sequence[Entry]) -> None:
         """Column by column, which costs half as much as row by row."""
-        start, origins = len(self), self.origin.values
-        scalars, records, texts, digests = [], [], [], []
-        for row, entry in enumerate(entries, start):
-            record, previous, text = entry.record, entry.previous, entry.content.encode()
-            scalars.append(
-                (
-                    entry.seq,
-                    entry.stored_at,
-                    entry.ts,
-                    entry.occurred_at,
-                    entry.expires_at,
-                    entry.flags | _described(entry),
-                    record.importance,
-                    record.arousal,
-                    name_code(record.source),
-                    name_code(record.conversation),
-                    previous,
-                    OPEN,
-                    row if previous == NO_ROW else origins[previous],
-                )
-            )
-            encoded, text_key = _encode_record(record), key_of(text)
-            records.append(encoded)
-            texts.append((text, text_key))
-            times = _pack_times(entry.ts, entry.occurred_at, entry.expires_at)
-            digests.append(key_of(times + text_key + encoded))
-            self.by_memory.put(key_of(record.memory_id.encode()), row)
-            if previous != NO_ROW:
-                self.following.values[previous] = row
-        for column, values in zip(self._scalars, zip(*scalars, strict=True), strict=True):
-            column.append_all(values)
-        self.digest.extend_bytes(b"".join(digests))
-        self.records.add(*records)
+        start, records = len(self), [entry.record for entry in entries]
+        self.seq.append_all([entry.seq for entry in entries])
+        self.stored_at.append_all([entry.stored_at for entry in entries])
+        self.ts.append_all([entry.ts for entry in entries])
+        self.occurred_at.append_all([entry.occurred_at for entry in entries])
+        self.expires_at.append_all([entry.expires_at for entry in entries])
+        self.flags.append_all([entry.flags | _described(entry) for entry in entries])
+        self.previous.append_all([entry.previous for entry in entries])
+        self.following.append_all([OPEN] * len(entries))
         self.event_ids.add(*[entry.event_id.encode() for entry in entries])
+        self.importance.append_all([record.importance for record in records])
+        self.arousal.append_all([record.arousal for record in records])
+        self.source.append_all([name_code(record.source) for record in records])
+        self.conversation.append_all([name_code(record.conversation) for record in records])
+        origins, encoded, texts, digests = [], [], [], []
+        for row, entry in enumerate(entries, start):
+            text = entry.content.encode()
+            text_key = key_of(text)
+            texts.append((text, text_key))
+            encoded.append(_encode_record(entry.record))
+            times = _pack_times(entry.ts, entry.occurred_at, entry.expires_at)
+            digests.append(key_of(times + text_key + encoded[-1]))
+            self.by_memory.put(key_of(entry.record.memory_id.encode()), row)
+            if entry.previous == NO_ROW:
+                origins.append(row)
+            else:
+                origins.append(self.origin.values[entry.previous])
+                self.following.values[entry.previous] = row
+        self.origin.append_all(origins)
+        self.digest.extend_bytes(b"".join(digests))
+        self.records.add(*encoded)
         self._add_texts(start, texts)
 
     def _add_texts(self, start: int, texts: list[tuple[bytes, bytes]]) -> None:

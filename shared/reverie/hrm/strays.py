@@ -27,13 +27,15 @@ def mark(field: str, value: str) -> int:
 
 
 class Strays(Table):
+    name = "strays"
+
     def __init__(self) -> None:
-        self.seq = Column("q")
-        self.stored_at = Column("q")
-        self.state = Column("B")
-        self.notes = Blobs()
-        self.mark = Column("q")
-        self.marked = Column("i")  # for each mark, its stray
+        self.seq = Column("q", "seq")
+        self.stored_at = Column("q", "stored_at")
+        self.state = Column("B", "state")
+        self.notes = Blobs("notes")
+        self.mark = Column("q", "mark")
+        self.marked = Column("i", "marked")  # for each mark, its stray
 
     def __len__(self) -> int:
         return len(self.seq)

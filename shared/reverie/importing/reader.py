@@ -46,7 +46,7 @@ class Reader:
         self._rows = read_rows(file, encoding)
         self._date_order = date_order
         self._spellings: dict[str, dict[str, _Spelling]] = {}
-        self._repeats = KeyIndex()
+        self._repeats = KeyIndex("repeats")
 
     def __iter__(self) -> Iterator[ReadyEvent | BadRow]:
         for row in self._rows:

@@ -73,8 +73,8 @@ class Collective(Table):
         self.tally = Tally()
         self.until = NEVER if until is None else until
         self.on_absorb: Callable[[Absorb, int, int], None] | None = None
-        self.waves = Column("d")  # for each class: absorbs, Σa, Σa·cos φ, Σa·sin φ, Σa·f
-        self.ids = Column("B")  # sorted 16-byte hashes
+        self.waves = Column("d", "waves")  # for each class: absorbs, Σa, Σa·cos φ, Σa·sin φ, Σa·f
+        self.ids = Column("B", "ids")  # sorted 16-byte hashes
         self._recent_ids: set[bytes] = set()
 
     def apply(self, messages: list[Message]) -> None:
