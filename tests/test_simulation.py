@@ -256,13 +256,13 @@ def vectors():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_feature_gradient_follows_the_exact_one_and_energy_stays_bounded(vectors, seed):
+def test_the_gradient_is_the_energys_slope_and_energy_stays_bounded(vectors, seed):
     rng = np.random.default_rng(seed)
     ground = Landscape(vectors, None, rng)
     starts = (ground.points[:20] + ground.points[rng.permutation(48)[:20]]) / 2
     steps = np.eye(16) * 1e-5
     exact = np.array([[ground.energy(p + d) - ground.energy(p - d) for d in steps] for p in starts])
-    assert np.mean((unit(exact) * unit(ground.gradient(starts))).sum(axis=1)) > 0.95
+    assert ground.gradient(starts) == pytest.approx(exact / 2e-5, abs=1e-6)
     highest = max(map(ground.energy, ground.points))
     assert all(-np.log(48) <= ground.energy(end) <= highest for end in ground.drift(starts))
 

@@ -1,7 +1,10 @@
 """The keyword and tag index: for each term, the rows that hold it and how often.
 
-It is a run of segments, each over a later range of rows and sorted by term. New rows make a new
-segment, and neighbours of similar size merge, so a write never rewrites the whole index.
+It is a run of segments, each over a later range of rows. New rows make a new segment, and
+neighbours of similar size merge, so a write never rewrites the whole index. Invariants:
+- Within a segment the terms are sorted and distinct, and each term's rows are sorted.
+- The postings of the term at index i are `row` and `count` from `term_end[i - 1]` to `term_end[i]`.
+- The indexed rows are a prefix of the table, and none is ever taken out: a read masks them.
 """
 
 from array import array
@@ -10,7 +13,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-from msgspec import Struct
 
 from reverie.hrm.columns import Array, Column, Table
 from reverie.hrm.rows import ASSISTANT_NAMES, TAGGED, Rows
@@ -20,13 +22,6 @@ _ROLES = ASSISTANT_NAMES | {"user", "human", "system", "tool"}  # sources that a
 _BATCH_ROWS, _BATCH_BYTES = 8192, 2 << 20
 _MERGE_WIDTH = 8
 _MAX_SEGMENT = 1_500_000  # postings; a larger merge would stall reads
-
-
-class Batch(Struct):
-    """Consecutive rows, as the index needs them."""
-
-    texts: list[bytes]
-    tags: dict[int, list[str]]  # by offset, for those that have any
 
 
 class Postings(Table):
@@ -47,33 +42,6 @@ class Postings(Table):
         self.row = Column("i", "row")
         self.count = Column("B", "count")
 
-    @classmethod
-    def of(cls, batch: Batch) -> "Postings":
-        """The index of a batch alone, apart from speakers."""
-        part = cls()
-        terms, owners = _flattened([packed_terms(text.decode()) for text in batch.texts])
-        marks = is_trait(terms)
-        traits = np.zeros(len(batch.texts), np.uint8)
-        np.bitwise_or.at(traits, owners[marks], terms[marks].astype(np.uint8))
-        terms, owners = terms[~marks], owners[~marks]
-        lengths = np.bincount(owners, minlength=len(batch.texts))
-        part.traits.extend(traits)
-        part.length.extend(lengths)
-        part.wording.extend(terms)
-        if batch.tags:
-            tags, tagged = _flattened([*map(_packed_tags, batch.tags.values())])
-            terms, owners = (
-                np.append(terms, tags),
-                np.append(owners, np.array([*batch.tags])[tagged]),
-            )
-        distinct, ranks = np.unique(terms, return_inverse=True)
-        pairs, counts = np.unique(ranks << 32 | owners, return_counts=True)
-        part.term.extend(distinct)
-        part.term_end.extend(np.cumsum(np.bincount(pairs >> 32)))
-        part.row.extend(pairs & 0xFFFFFFFF)
-        part.count.extend(np.minimum(counts, 255))
-        return part
-
     def behind(self, rows: Rows) -> int:
         """How many rows are not indexed yet."""
         return len(rows) - len(self.length)
@@ -83,27 +51,44 @@ class Postings(Table):
             self.step(rows)
 
     def step(self, rows: Rows) -> None:
-        self.extend(Postings.of(self.next_batch(rows)), rows)
-
-    def next_batch(self, rows: Rows) -> Batch:
+        """Indexes the next batch of rows, as one new segment."""
         start = len(self.length)
         texts = rows.texts.take(rows.text.view()[start : start + _BATCH_ROWS], _BATCH_BYTES)
-        tagged = np.flatnonzero(rows.flags.view()[start : start + len(texts)] & TAGGED).tolist()
-        return Batch(texts, {offset: rows.record(start + offset).tags for offset in tagged})
+        terms, owners = self._add_wording([packed_terms(text.decode()) for text in texts])
+        self._add_speakers(rows, start, start + len(texts))
+        tagged = np.flatnonzero(rows.flags.view()[start : start + len(texts)] & TAGGED)
+        if len(tagged):
+            tags = [_packed_tags(rows.record(start + offset).tags) for offset in tagged.tolist()]
+            tag_terms, places = _flattened(tags)
+            terms, owners = np.append(terms, tag_terms), np.append(owners, tagged[places])
+        if len(terms):
+            self._add_segment(terms, start + owners)
+        while self._should_merge():
+            self._merge_last()
 
-    def extend(self, part: "Postings", rows: Rows) -> None:
-        """Takes in the index of the next batch."""
-        start = len(self.length)
-        self._add_speakers(rows, start, start + len(part.length))
-        self.wording_end.extend(len(self.wording) + np.cumsum(part.length.view()))
-        self.term_end.extend(len(self.row) + part.term_end.view())
-        self.row.extend(start + part.row.view())
-        for name in ("length", "traits", "wording", "term", "count"):
-            getattr(self, name).extend(getattr(part, name).view())
-        if len(part.term):
-            self.segment_end.append(len(self.term))
-            while self._should_merge():
-                self._merge_last()
+    def _add_wording(self, packed: list[bytes]) -> tuple[Array, Array]:
+        """Each keyword of the texts, and the index of its text. Their traits are set apart."""
+        terms, owners = _flattened(packed)
+        marks = is_trait(terms)
+        traits = np.zeros(len(packed), np.uint8)
+        np.bitwise_or.at(traits, owners[marks], terms[marks].astype(np.uint8))
+        self.traits.extend(traits)
+        terms, owners = terms[~marks], owners[~marks]
+        lengths = np.bincount(owners, minlength=len(packed))
+        self.length.extend(lengths)
+        self.wording_end.extend(len(self.wording) + np.cumsum(lengths))
+        self.wording.extend(terms)
+        return terms, owners
+
+    def _add_segment(self, terms: Array, rows: Array) -> None:
+        distinct, ranks = np.unique(terms, return_inverse=True)
+        # With the term's rank above the row in one integer, one sort orders and counts the pairs.
+        pairs, counts = np.unique(ranks << 32 | rows, return_counts=True)
+        self.term.extend(distinct)
+        self.term_end.extend(len(self.row) + np.cumsum(np.bincount(pairs >> 32)))
+        self.row.extend(pairs & 0xFFFFFFFF)
+        self.count.extend(np.minimum(counts, 255))
+        self.segment_end.append(len(self.term))
 
     def _add_speakers(self, rows: Rows, start: int, end: int) -> None:
         sources = rows.source.view()[start:end]
@@ -134,22 +119,24 @@ class Postings(Table):
         return second - first <= end - second and end - first <= _MAX_SEGMENT
 
     def _merge_last(self) -> None:
+        """Makes one segment of the last few, by moving each term's run of postings as a whole."""
         first_term = self._last_bounds()[0]
-        base = self._start(first_term)
+        first_posting = self._start(first_term)
+        # A stable sort keeps a term's runs in the segments' order, so its rows stay sorted.
         order = np.argsort(self.term.view()[first_term:], kind="stable")
         terms = self.term.view()[first_term:][order]
-        sizes = np.diff(self.term_end.view()[first_term:], prepend=base)[order]
-        ends = np.cumsum(sizes)
-        moves = self.term_end.view()[first_term:][order] - ends
-        sources = np.repeat(moves, sizes) + np.arange(ends[-1])
+        old_ends = self.term_end.view()[first_term:]
+        sizes = np.diff(old_ends, prepend=first_posting)[order]
+        new_ends = np.cumsum(sizes)
+        # Where each new posting comes from: its own place, shifted by as much as its run moves.
+        sources = np.arange(new_ends[-1]) + np.repeat(old_ends[order] - new_ends, sizes)
+        self.row.replace_from(first_posting, self.row.view()[sources])
+        self.count.replace_from(first_posting, self.count.view()[sources])
         last_of_term = np.append(terms[1:] != terms[:-1], True)
-        self.row.replace_from(base, self.row.view()[sources])
-        self.count.replace_from(base, self.count.view()[sources])
         self.term.replace_from(first_term, terms[last_of_term])
-        self.term_end.replace_from(first_term, base + ends[last_of_term])
-        self.segment_end.replace_from(
-            len(self.segment_end) - _MERGE_WIDTH, np.array([len(self.term)])
-        )
+        self.term_end.replace_from(first_term, first_posting + new_ends[last_of_term])
+        merged = len(self.segment_end) - _MERGE_WIDTH
+        self.segment_end.replace_from(merged, np.array([len(self.term)]))
 
 
 def _flattened(packed: list[bytes]) -> tuple[Array, Array]:

@@ -30,7 +30,7 @@ _PULL_USED_UP = re.compile(rb" 408 |MaxBytes|Completed")
 _STALL_SECONDS = 1.0
 _FAILING_SECONDS = 3.0  # longer than a reconnection or an election
 
-Apply = Callable[[list[Message]], None]
+Apply = Callable[[list[Message]], object]
 
 
 class Tail:

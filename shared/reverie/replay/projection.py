@@ -18,7 +18,6 @@ from reverie.log.bus import Bus
 from reverie.log.catching_up import catch_up
 from reverie.log.message import START, Message
 from reverie.replay import hrm_file, snapshots
-from reverie.replay.indexer import Indexer
 
 SPACE_KEY = "space"
 _SNAPSHOTS_AT_ONCE = 8
@@ -122,10 +121,6 @@ class Projection:
     async def _catch_up(self, from_log: dict[str, int], from_t3: dict[str, int]) -> None:
         unreleased = 0
 
-        def apply_log(messages: list[Message]) -> None:
-            for hrm in self._fold(messages):
-                indexer.offer(hrm)
-
         def advance(amount: int) -> None:
             nonlocal unreleased
             self._observer.advance(amount)
@@ -133,14 +128,12 @@ class Projection:
                 unreleased = 0
                 heap.release_freed()
 
-        async with Indexer() as indexer:
-            for stream, positions, head, apply, stage in (
-                (streams.MEMORY, from_log, self.log, apply_log, "events"),
-                (streams.T3, from_t3, self.t3, self.apply_t3, "vectors"),
-            ):
-                self._observer.stage(stage, head.seq - min(positions.values(), default=0), "seq")
-                await catch_up(self.bus, stream, positions, head.seq, apply, advance)
-                indexer.flush()
+        for stream, positions, head, apply, stage in (
+            (streams.MEMORY, from_log, self.log, self._fold, "events"),
+            (streams.T3, from_t3, self.t3, self.apply_t3, "vectors"),
+        ):
+            self._observer.stage(stage, head.seq - min(positions.values(), default=0), "seq")
+            await catch_up(self.bus, stream, positions, head.seq, apply, advance)
         for hrm in self.hrms.values():
             await close_finished_erasures(self.bus, hrm)
             while hrm.postings.behind(hrm.rows):

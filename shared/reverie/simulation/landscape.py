@@ -1,7 +1,7 @@
 """The energy landscape of a shortlist: drifting across it, and judging where a scene lands.
 
-The drift runs in the shortlist's top principal axes. There the random-feature gradient follows the
-exact one closely; on raw vectors it is mostly noise.
+The energy at v is −ln Σ k(v, xᵢ) over the shortlist, for an RBF kernel k, so it is low among
+memories and high between them. The drift runs in the shortlist's top principal axes.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from reverie.hrm.columns import Array
 SIGMA = 0.7  # of the RBF kernel
 STEP, TEMPERATURE, SOUL_PULL = 0.01, 0.1, 0.15
 STEPS = 20  # a hundred would wash the seeds out
-AXES, FEATURES = 16, 1024
+AXES = 16
 # Below this band a scene is noise, and above it a copy.
 PLAUSIBLE = (0.35, 0.95)
 
@@ -26,25 +26,19 @@ class Landscape:
         self._axes = centred.T @ mixes[:, top] / np.sqrt(variances[top])
         self.points = self.project(vectors)
         self._soul = self.project(self._mean if soul is None else soul)
-        half = rng.normal(size=(FEATURES // 2, len(top))) / SIGMA
-        self._frequencies = np.concatenate([half, -half])  # in pairs, which halves the variance
-        self._memory = self._features(self.points).sum(axis=0)
 
     def project(self, vectors: Array) -> Array:
         points: Array = (vectors - self._mean) @ self._axes
         return points
 
     def energy(self, point: Array) -> float:
-        """Exactly −ln Σ k(point, xᵢ), which the features only estimate."""
-        distances = np.square(self.points - point).sum(axis=1)
-        return float(-np.log(np.exp(-distances / (2 * SIGMA**2)).sum()))
+        return float(-np.log(self._kernel(point).sum()))
 
     def gradient(self, points: Array) -> Array:
-        """Of −ln⟨φ(v), Σφ(xᵢ)⟩ at each point, in a time that does not depend on the shortlist."""
-        weights = self._features(points) * self._memory
-        pull = weights @ self._frequencies / weights.sum(axis=-1, keepdims=True)
-        slope: Array = 2 * points / SIGMA**2 - pull
-        return slope
+        """Of the energy at each point: away from the memories' mean, as the kernel weighs them."""
+        weights = self._kernel(points)
+        mean = weights @ self.points / weights.sum(axis=-1, keepdims=True)
+        return np.asarray((points - mean) / SIGMA**2)
 
     def drift(self, points: Array) -> Array:
         """Where each point is after a Langevin rollout."""
@@ -64,14 +58,9 @@ class Landscape:
             "noise": similarity < PLAUSIBLE[0],
             "copy": similarity > PLAUSIBLE[1],
         }
-        return (
-            next((name for name, found in faults.items() if found), None),
-            similarity,
-            free_energy,
-        )
+        fault = next((name for name, found in faults.items() if found), None)
+        return fault, similarity, free_energy
 
-    def _features(self, points: Array) -> Array:
-        """Positive random features, whose inner product estimates the kernel."""
-        lengths = np.square(points).sum(axis=-1, keepdims=True) / SIGMA**2
-        features: Array = np.exp(points @ self._frequencies.T - lengths) / np.sqrt(FEATURES)
-        return features
+    def _kernel(self, points: Array) -> Array:
+        distances = np.square(points[..., None, :] - self.points).sum(axis=-1)
+        return np.asarray(np.exp(-distances / (2 * SIGMA**2)))
