@@ -4,7 +4,7 @@ SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
 # The folder with locomo/ and beam/, for benchmarks: see docs/benchmarks.md.
 export DATA ?= data
 
-.PHONY: run test lint install nats uv chaos fit bench bench-install
+.PHONY: run test quick lint install nats uv chaos fit bench bench-install
 
 run: install nats
 	@echo "In another terminal, get the reverie command with: . $(CURDIR)/.venv/bin/activate"
@@ -12,6 +12,9 @@ run: install nats
 
 test: lint nats
 	.venv/bin/pytest -n 2 $(ARGS)
+
+quick: install
+	.venv/bin/pytest -n 2 tests/unit $(ARGS)
 
 lint: install
 	.venv/bin/ruff check .
@@ -34,7 +37,7 @@ nats: install
 	@.venv/bin/reverie install-nats >/dev/null
 
 chaos: install nats
-	cd tests && ../.venv/bin/python -m chaos $(ARGS)
+	cd tests/support && ../../.venv/bin/python -m chaos $(ARGS)
 
 bench-install: install nats
 	@uv sync --locked --inexact --all-extras --group bench

@@ -15,10 +15,10 @@ import numpy as np
 import platformdirs
 
 from benchmarks import datasets
-from reverie.embedding.embedder import Embedder
-from reverie.embedding.models import load_model
-from reverie.embedding.sources import ModelSettings
-from reverie.embedding.vectors import dequantise
+from reverie_engine.embedding.embedder import Embedder
+from reverie_engine.embedding.models import load_model
+from reverie_engine.embedding.sources import ModelSettings
+from reverie_engine.embedding.vectors import dequantise
 
 CACHE = platformdirs.user_cache_path("reverie-benchmarks", ensure_exists=True)
 START = 1_640_995_200  # 2022-01-01

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from reverie.events import MAX_CONTENT_BYTES
+from reverie.protocol.events import MAX_CONTENT_BYTES
 
 TURN = timedelta(seconds=30)
 

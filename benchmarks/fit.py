@@ -16,18 +16,18 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 from benchmarks import corpus, datasets
-from reverie import times
-from reverie.api import requests
-from reverie.embedding.chunks import CHUNK_BYTES
-from reverie.embedding.embedder import Embedder
-from reverie.embedding.models import load_model
-from reverie.embedding.sources import ModelSettings
-from reverie.hrm.fold import fold
-from reverie.hrm.medium import Hrm
-from reverie.hrm.view import View
-from reverie.log.message import Message
-from reverie.ranking import weights
-from reverie.ranking.search import Search
+from reverie.protocol import times
+from reverie.protocol.reads import Recall
+from reverie_engine.embedding.chunks import CHUNK_BYTES
+from reverie_engine.embedding.embedder import Embedder
+from reverie_engine.embedding.models import load_model
+from reverie_engine.embedding.sources import ModelSettings
+from reverie_engine.hrm.fold import fold
+from reverie_engine.hrm.tables import Hrm
+from reverie_engine.messages import Message
+from reverie_engine.ranking import weights
+from reverie_engine.reading.recall import PreparedRecall
+from reverie_engine.reading.views import view_of
 
 NAMES = list(weights.FITTED)
 FORM_WEIGHT = {"turns": 1.0, "mixed": 0.15, "notes": 0.15}
@@ -63,7 +63,7 @@ def store(conversation: datasets.Conversation, form: str, vectors: dict) -> Hrm:
         if form == "notes" or (form == "mixed" and int(memory["conversation"]) % 2):
             memory = memory | {"conversation": None, "source": memory["source"] * (form != "notes")}
         fold(hrm, "remember", Message(row + 1, times.now() * 1000, "", json.dumps(memory).encode()))
-        assert not len(hrm.strays), hrm.strays.kind_and_reason(0)
+        assert not len(hrm.skipped), hrm.skipped.kind_and_reason(0)
         hrm.passages.attach({row: vectors[memory["content"]]})
     return hrm
 
@@ -81,8 +81,8 @@ def sample(conversation: datasets.Conversation, form: str, vectors: dict) -> Sam
         defaultdict(list),
     )
     for number, (question, evidence) in enumerate(conversation.questions):
-        request, credit = requests.Recall(question), np.isin(ids, list(evidence)) / len(evidence)
-        search = Search(View(hrm, request, times.now()), request)
+        request, credit = Recall(question), np.isin(ids, list(evidence)) / len(evidence)
+        search = PreparedRecall(view_of(hrm, request, times.now()), request).search
         ranking = search.rank(load_model(ModelSettings()).embed_query(question))
         size = len(ranking.rows)
         values = np.array([ranking.signals[name] for name in NAMES]).T

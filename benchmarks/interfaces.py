@@ -11,7 +11,7 @@ from pathlib import Path
 
 import mcp
 import uvloop
-from tests.servers import free_port
+from tests.support.servers import free_port
 
 import reverie
 from benchmarks import corpus, rig

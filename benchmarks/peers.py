@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from reverie.embedding.models import load_model
-from reverie.embedding.sources import ModelSettings
+from reverie_engine.embedding.models import load_model
+from reverie_engine.embedding.sources import ModelSettings
 
 os.environ |= {"ANONYMIZED_TELEMETRY": "False", "MEM0_TELEMETRY": "False"}
 

@@ -15,15 +15,17 @@ import uvloop
 
 import reverie
 from benchmarks import corpus, rig
-from reverie.api import requests
-from reverie.embedding.space import DEFAULT_SPACE
-from reverie.embedding.vectors import QueryVector, dequantise
-from reverie.hrm.view import View
-from reverie.log import streams, subjects
-from reverie.log.bus import Bus
-from reverie.ranking.search import Search, warm_up
-from reverie.replay.projection import Projection
-from reverie.substrate import history
+from reverie.protocol import subjects
+from reverie.protocol.reads import Recall
+from reverie.protocol.vectors import DEFAULT_SPACE
+from reverie_engine.embedding.vectors import QueryVector, dequantise
+from reverie_engine.log import streams
+from reverie_engine.log.bus import Bus
+from reverie_engine.ranking.search import warm_up
+from reverie_engine.reading.recall import PreparedRecall
+from reverie_engine.reading.views import view_of
+from reverie_engine.storage import substrate_history
+from reverie_engine.storage.projection import Projection
 
 report = rig.Report("replay")
 
@@ -56,8 +58,8 @@ async def _drain(client: nats.NATS, subject: str, total: int) -> None:
 async def to_searchable(bus: Bus, from_snapshots: bool) -> None:
     projection = Projection(bus, DEFAULT_SPACE)
     await projection.load(from_snapshots=from_snapshots)
-    hrm, request = projection.hrm("a0"), requests.Recall("deadline")
-    found = Search(View(hrm, request, time.time_ns() // 1000), request)
+    hrm, request = projection.hrm("a0"), Recall("deadline")
+    found = PreparedRecall(view_of(hrm, request, time.time_ns() // 1000), request)
     reply = found.finish(QueryVector(dequantise(hrm.passages.vectors(0)[0])), 1 << 20)
     assert reply.results and not reply.pending and bool(projection.started_from) == from_snapshots
 
@@ -142,7 +144,7 @@ async def substrate(size: int) -> None:
             [(subjects.substrate_event("absorb"), json.dumps(a).encode()) for a in absorbs]
         )
         bare, ours = await in_turns(
-            lambda: bare_read(bus, streams.SUBSTRATE), lambda: history.load(bus)
+            lambda: bare_read(bus, streams.SUBSTRATE), lambda: substrate_history.load(bus)
         )
     report.add("substrate replay, events/s", size / ours)
     report.add("substrate replay / bare consumer", bare / ours, at_least=0.5)

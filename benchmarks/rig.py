@@ -13,18 +13,19 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import msgspec
-from tests.servers import REVERIE, LocalNats, wait_until_ready
+from tests.support.servers import REVERIE, LocalNats, wait_until_ready
 
 from benchmarks import corpus
-from reverie import t3
-from reverie.embedding.space import DEFAULT_SPACE
-from reverie.embedding.vectors import quantise
-from reverie.hrm.fold import fold
-from reverie.hrm.medium import Hrm
-from reverie.ids import derived_id
-from reverie.log import streams, subjects
-from reverie.log.bus import Bus, open_bus
-from reverie.log.message import Message
+from reverie.protocol import subjects
+from reverie.protocol.ids import derived_id
+from reverie.protocol.vectors import DEFAULT_SPACE
+from reverie_engine.embedding.vectors import quantise
+from reverie_engine.hrm.fold import fold
+from reverie_engine.hrm.tables import Hrm
+from reverie_engine.log import streams
+from reverie_engine.log.bus import Bus, open_bus
+from reverie_engine.messages import Message
+from reverie_services.recall.announcing import announcements
 
 RESULTS = corpus.CACHE / "results"
 
@@ -80,7 +81,7 @@ async def _seed(bus: Bus, agents: int, each: int) -> None:
         data = msgspec.json.encode(fields | {"event_id": derived_id(str(seq))})
         fold(hrm, "remember", Message(seq, time.time_ns(), "", data))
         log.append((subjects.memory_event(hrm.agent, "remember"), data))
-        announced += t3.announcements(hrm, len(hrm.rows) - 1, [quantise(vector)])
+        announced += announcements(hrm, len(hrm.rows) - 1, [quantise(vector)])
         if len(log) == 4096 or seq == agents * each:
             await bus.store(log)
             await bus.store(announced)

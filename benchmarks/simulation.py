@@ -11,7 +11,7 @@ import uvloop
 
 import reverie
 from benchmarks import corpus, datasets, quality, rig
-from reverie.api.status import service_status
+from reverie_engine.serving.status import service_status
 
 ROUNDS = 50
 report = rig.Report("simulation")

@@ -16,16 +16,16 @@ import uvloop
 
 import reverie
 from benchmarks import corpus, peers, rig
-from reverie import times
-from reverie.api import requests
-from reverie.embedding.embedder import Embedder
-from reverie.embedding.models import load_model
-from reverie.embedding.sources import ModelSettings
-from reverie.embedding.space import DEFAULT_SPACE
-from reverie.embedding.vectors import unit
-from reverie.hrm.view import View
-from reverie.ranking.search import Search
-from reverie.replay.projection import Projection
+from reverie.protocol import times
+from reverie.protocol.reads import Recall
+from reverie.protocol.vectors import DEFAULT_SPACE
+from reverie_engine.embedding.embedder import Embedder
+from reverie_engine.embedding.models import load_model
+from reverie_engine.embedding.sources import ModelSettings
+from reverie_engine.embedding.vectors import unit
+from reverie_engine.reading.recall import PreparedRecall
+from reverie_engine.reading.views import view_of
+from reverie_engine.storage.projection import Projection
 
 SIZE = 100_000
 HYBRID = "LanceDB hybrid"
@@ -125,14 +125,16 @@ async def shortlist(_: Path) -> None:
         await projection.load()
     kept, same = [], []
     for query in QUERIES[:200]:
-        request, vector = requests.Recall(query), load_model(ModelSettings()).embed_query(query)
+        request, vector = Recall(query), load_model(ModelSettings()).embed_query(query)
         tops = []
         for exact in (True, False):
-            search = Search(View(projection.hrm("a0"), request, times.now()), request)
-            search.scan.size *= not exact  # as if the store were small, so every row is scored
-            tops.append({hit.seq for hit in search.finish(vector, 1 << 20)})
+            prepared = PreparedRecall(view_of(projection.hrm("a0"), request, times.now()), request)
+            prepared.search.scan.size *= (
+                not exact
+            )  # as if the store were small, so every row is scored
+            tops.append({hit.seq for hit in prepared.finish(vector, 1 << 20)})
         nearest = np.argpartition(floats @ unit(vector.pooled), -10)[-10:]
-        kept.append(np.isin(nearest, search.scan.candidates()).mean())
+        kept.append(np.isin(nearest, prepared.search.scan.candidates()).mean())
         same.append(len(tops[0] & tops[1]) / 10)
     report.add(f"{size:,}: float top 10 among the candidates", np.mean(kept), at_least=0.99)
     report.add(f"{size:,}: results equal to a full scan's", np.mean(same), at_least=0.99)

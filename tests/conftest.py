@@ -6,8 +6,8 @@ import pytest
 
 import reverie
 from endpoints import Endpoint
-from reverie.log.bus import open_bus
-from reverie.log.streams import declare_streams
+from reverie_engine.log.bus import open_bus
+from reverie_engine.log.streams import declare_streams
 from servers import MAPPING, LocalNats, docker_answers, free_port, services
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

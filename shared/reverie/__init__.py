@@ -1,10 +1,9 @@
 """Long-term memory for AI agents. Start with `connect` or `connect_blocking`."""
 
-from reverie.api.blocking import BlockingClient, connect_blocking
-from reverie.api.client import Client, connect
-from reverie.api.replies import Hit, Memory
-from reverie.api.requests import Remember
-from reverie.errors import (
+from reverie.client.blocking import BlockingClient, connect_blocking
+from reverie.client.client import Client, connect
+from reverie.client.credentials import Credentials
+from reverie.protocol.errors import (
     Busy,
     Damaged,
     InvalidInput,
@@ -14,7 +13,9 @@ from reverie.errors import (
     TimedOut,
     Unavailable,
 )
-from reverie.log.credentials import Credentials
+from reverie.protocol.reads import Hit
+from reverie.protocol.views import Memory
+from reverie.protocol.writes import Remember
 
 __all__ = [
     "BlockingClient",

@@ -10,8 +10,8 @@ import msgspec
 from langgraph.store import base
 
 from reverie import BlockingClient, Memory, NotFound, connect_blocking
-from reverie.api.requests import MAX_K
-from reverie.ids import derived_id
+from reverie.protocol.ids import derived_id
+from reverie.protocol.views import MAX_K
 
 _INDEXED = "langgraph:indexed"
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import msgspec
 
-from reverie.decoding import decode
-from reverie.ids import agent_for
-from reverie.log import subjects
-from reverie_services.cli.files import whole_file
+from reverie.protocol import subjects
+from reverie.protocol.decoding import decode
+from reverie.protocol.ids import agent_for
+from reverie_engine.files import whole_file
 from reverie_services.cli.output import note, print_json, print_table
 
 SERVICES, APPLICATION = "services", "application"

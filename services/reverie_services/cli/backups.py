@@ -7,11 +7,11 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
-from reverie.errors import InvalidInput
-from reverie.log import backup
-from reverie.log.bus import open_bus
-from reverie.log.restore import restore as restore_server
-from reverie_services.cli.files import whole_file
+from reverie.protocol.errors import InvalidInput
+from reverie_engine.files import whole_file
+from reverie_engine.log.bus import open_bus
+from reverie_engine.storage.backup import saving
+from reverie_engine.storage.backup.restoring import restore as restore_server
 from reverie_services.cli.output import print_json, print_table
 from reverie_services.cli.progress import bar
 
@@ -40,7 +40,7 @@ async def _back_up_to_pipe(arguments: argparse.Namespace) -> None:
 async def _back_up_to(file: IO[bytes], arguments: argparse.Namespace) -> dict[str, int]:
     async with open_bus(arguments.nats_url) as bus:
         with bar("backup", None, "B") as shown:
-            return await backup.back_up(bus, file, shown.update)
+            return await saving.back_up(bus, file, shown.update)
 
 
 async def restore(arguments: argparse.Namespace) -> None:

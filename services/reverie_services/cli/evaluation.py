@@ -7,7 +7,7 @@ from statistics import mean
 import msgspec
 
 from reverie import Client, connect
-from reverie_services.cli.files import whole_file
+from reverie_engine.files import whole_file
 from reverie_services.cli.output import print_json, print_table
 
 _NAMES = (

@@ -2,10 +2,10 @@
 
 import argparse
 
-from reverie.api.status import service_status
-from reverie.errors import Damaged
-from reverie.log import streams
-from reverie.log.bus import open_bus
+from reverie.protocol.errors import Damaged
+from reverie_engine.log import streams
+from reverie_engine.log.bus import open_bus
+from reverie_engine.serving.status import service_status
 from reverie_services.cli import time_machine
 from reverie_services.cli.options import Commands, add_agent, add_command, add_group, client_for
 from reverie_services.cli.output import print_json, print_table
@@ -23,7 +23,7 @@ def register(commands: Commands) -> None:
 
 
 async def accept_loss(arguments: argparse.Namespace) -> None:
-    from reverie.log import integrity
+    from reverie_engine.log import integrity
 
     accepted = []
     async with open_bus(arguments.nats_url) as bus:
@@ -65,7 +65,7 @@ async def rejected(arguments: argparse.Namespace) -> None:
             page = await next_page(cursor=everything.cursor)
             everything.rejected += page.rejected
             everything.cursor = page.cursor
-        if not client.agent_id and (await service_status(client.bus, "substrate")).ready:
+        if not client.agent_id and (await service_status(client.connection, "substrate")).ready:
             everything.rejected += (await client.substrate_rejected()).rejected
     if arguments.json:
         print_json(everything)

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import msgspec
 
-from reverie import times
-from reverie.errors import InvalidInput
-from reverie.events import moment_of
-from reverie.log import streams, subjects, tail
-from reverie.log.bus import Bus, open_bus
-from reverie.log.message import Checkpoint, Message
-from reverie.quoting import printable
+from reverie.protocol import subjects, times
+from reverie.protocol.errors import InvalidInput
+from reverie.protocol.events import moment_of
+from reverie_engine.log import streams, tail
+from reverie_engine.log.bus import Bus, open_bus
+from reverie_engine.messages import Checkpoint, Message
+from reverie_engine.text.quoting import printable
 from reverie_services.cli.options import chosen_agent
 from reverie_services.cli.output import note, print_json
 

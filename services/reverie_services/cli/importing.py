@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reverie.errors import InvalidInput, Unavailable
+from reverie.protocol.errors import InvalidInput, Unavailable
 from reverie_services.cli.options import Commands, add_agent, add_command, client_for
 from reverie_services.cli.output import note, print_json
 
 if TYPE_CHECKING:
-    from reverie_services.cli.uploading import Tally
+    from reverie_services.cli.uploading import ImportReport
 
 _ERRORS_PRINTED = 20
 
@@ -29,40 +29,40 @@ def register(commands: Commands) -> None:
 
 
 async def run(arguments: argparse.Namespace) -> int:
-    from reverie.importing.reader import Reader
-    from reverie_services.cli.uploading import Tally, Upload
+    from reverie_engine.importing.reader import EventReader
+    from reverie_services.cli.uploading import ImportReport, Upload
 
     names = _file_names(arguments)
-    tally = Tally()
+    report = ImportReport()
     async with client_for(arguments) as client:
         try:
             for name in names:
                 with _opened(name) as file:
-                    reader = Reader(
+                    reader = EventReader(
                         file, encoding=arguments.encoding, date_order=arguments.date_order
                     )
                     shown = "<stdin>" if name == "-" else name
-                    await Upload(client, shown, file, tally).run(iter(reader))
-                tally.ignored += [field for field in reader.ignored if field not in tally.ignored]
+                    await Upload(client, shown, file, report).run(iter(reader))
+                report.ignored += [field for field in reader.ignored if field not in report.ignored]
         except Unavailable as error:
-            if not tally.imported + tally.duplicates:
+            if not report.imported + report.duplicates:
                 raise
             raise Unavailable(
-                f"{error}. {tally.imported + tally.duplicates:,} rows are stored so far. "
+                f"{error}. {report.imported + report.duplicates:,} rows are stored so far. "
                 "Run the same import again to finish: it adds nothing twice"
             ) from None
         finally:
-            _print_notes(tally)
+            _print_notes(report)
     if arguments.json:
-        print_json(tally)
+        print_json(report)
     else:
-        print(_summary(tally, client.agent_id))
-    return 1 if tally.failed else 0
+        print(_summary(report, client.agent_id))
+    return 1 if report.failed else 0
 
 
 def _file_names(arguments: argparse.Namespace) -> list[str]:
     """Checked before anything is sent, so that a mistyped name does not leave half an import."""
-    from reverie.importing import SAMPLE
+    from reverie_engine.importing import SAMPLE
 
     names: list[str] = [str(SAMPLE)] * arguments.sample + arguments.files or ["-"]
     for name in names:
@@ -81,22 +81,22 @@ def _opened(name: str) -> Iterator[io.BufferedReader]:
         yield file
 
 
-def _print_notes(tally: "Tally") -> None:
-    for error in tally.errors[:_ERRORS_PRINTED]:
+def _print_notes(report: "ImportReport") -> None:
+    for error in report.errors[:_ERRORS_PRINTED]:
         note(f"{error.file}, line {error.line}: {error.reason}")
-    if tally.failed > _ERRORS_PRINTED:
-        note(f"... and {tally.failed - _ERRORS_PRINTED:,} more bad rows")
-    if tally.unembedded:
-        count = f"{tally.unembedded:,} of the agent's texts"
+    if report.failed > _ERRORS_PRINTED:
+        note(f"... and {report.failed - _ERRORS_PRINTED:,} more bad rows")
+    if report.unembedded:
+        count = f"{report.unembedded:,} of the agent's texts"
         note(f"The model refused {count}, which match by keyword only. Recall's log names them.")
-    if tally.ignored:
-        note(f"Ignored, as no event has such a field: {', '.join(tally.ignored)}")
+    if report.ignored:
+        note(f"Ignored, as no event has such a field: {', '.join(report.ignored)}")
 
 
-def _summary(tally: "Tally", agent: str | None) -> str:
-    parts = [f"Imported {tally.imported:,} row{'s' * (tally.imported != 1)} into {agent}"]
-    if tally.duplicates:
-        parts.append(f"{tally.duplicates:,} already there")
-    if tally.failed:
-        parts.append(f"{tally.failed:,} failed")
+def _summary(report: "ImportReport", agent: str | None) -> str:
+    parts = [f"Imported {report.imported:,} row{'s' * (report.imported != 1)} into {agent}"]
+    if report.duplicates:
+        parts.append(f"{report.duplicates:,} already there")
+    if report.failed:
+        parts.append(f"{report.failed:,} failed")
     return "; ".join(parts) + "."

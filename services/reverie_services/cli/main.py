@@ -6,8 +6,8 @@ import inspect
 import os
 import sys
 
-from reverie.errors import InvalidInput, ReverieError
-from reverie.quoting import printable
+from reverie.protocol.errors import InvalidInput, ReverieError
+from reverie_engine.text.quoting import printable
 from reverie_services.cli import connecting, events, importing, serve, status, time_machine, verbs
 from reverie_services.cli.local import options as local
 

@@ -3,13 +3,15 @@
 import argparse
 import asyncio
 import json
-import os
 import sys
 from contextlib import AsyncExitStack
 from typing import Any
 
-from reverie import Client, InvalidInput, Unavailable, connect, settings
-from reverie.api.verbs import Verb
+from reverie import Client, InvalidInput, Unavailable, connect
+from reverie.client.tasks import abandon
+from reverie.environment import chosen_url
+from reverie.protocol.verb import Verb
+from reverie_engine import settings
 from reverie_services.cli.options import chosen_agent
 
 
@@ -25,12 +27,14 @@ class Backend:
         if agent not in (None, self._agent):
             raise InvalidInput(f"this server is for the agent {self._agent} alone")
         attempt = self._connecting
-        if attempt.done() and (attempt.exception() or not attempt.result().bus.nats.is_connected):
+        if attempt.done() and (
+            attempt.exception() or not attempt.result().connection.nats.is_connected
+        ):
             self._connecting = asyncio.create_task(self._connect())
         return await asyncio.shield(self._connecting)
 
     async def _connect(self) -> Client:
-        url = self._arguments.nats_url or os.environ.get("REVERIE_NATS_URL")
+        url = chosen_url(self._arguments.nats_url)
         if not url:
             from reverie_services.cli.local.commands import join_or_start
 
@@ -41,8 +45,7 @@ class Backend:
             raise Unavailable(str(error)) from None
 
     def stop(self) -> None:
-        if not self._connecting.cancel():
-            self._connecting.exception()  # a failure that no call asked about is not news
+        abandon(self._connecting)
 
 
 async def run(arguments: argparse.Namespace) -> None:
@@ -51,7 +54,7 @@ async def run(arguments: argparse.Namespace) -> None:
         return
     from mcp.server.stdio import stdio_server
 
-    from reverie.api.tools import tool_server
+    from reverie_engine.serving.mcp_tools import tool_server
 
     async with AsyncExitStack() as stack:
         backend = Backend(arguments, stack)
@@ -64,9 +67,9 @@ async def run(arguments: argparse.Namespace) -> None:
 def _config(arguments: argparse.Namespace) -> dict[str, Any]:
     """With the interpreter's full path, since a desktop client does not have the shell's PATH."""
     command = ["-P", "-m", "reverie_services", "mcp", "--agent", chosen_agent(arguments)]
-    if arguments.data_dir or os.environ.get("REVERIE_DATA_DIR"):
+    if arguments.data_dir or settings.chosen_data_dir():
         command += ["--data-dir", str(settings.data_dir(arguments.data_dir))]
     server: dict[str, Any] = {"command": sys.executable, "args": command}
-    if url := arguments.nats_url or os.environ.get("REVERIE_NATS_URL"):
+    if url := chosen_url(arguments.nats_url):
         server["env"] = {"REVERIE_NATS_URL": url}
     return {"mcpServers": {"reverie": server}}

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, TypeAlias
 
-from reverie import Client, connect, times
-from reverie.ids import agent_for
-from reverie.log.bus import DEFAULT_URL
+from reverie import Client, connect
+from reverie.environment import DEFAULT_URL
+from reverie.protocol import times
+from reverie.protocol.ids import agent_for
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]

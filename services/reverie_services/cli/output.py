@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from reverie.quoting import json_text, printable
+from reverie_engine.text.quoting import json_text, printable
 
 
 def print_json(value: object) -> None:

@@ -4,8 +4,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from reverie.replay.projection import Observer
-from reverie.replay.snapshots import Stored
+from reverie_engine.storage.snapshots import Observer, Stored
 from reverie_services.cli.output import note
 
 

@@ -8,23 +8,22 @@ from contextlib import closing
 import numpy as np
 from msgspec import structs
 
-from reverie import settings, times
-from reverie.api import requests
-from reverie.embedding.embedder import Embedder
-from reverie.embedding.models import model_for
-from reverie.errors import InvalidInput, Unavailable
-from reverie.events import moment_of
-from reverie.hrm import reads
-from reverie.hrm.export import accepted_events
-from reverie.hrm.medium import Hrm, Progress
-from reverie.hrm.rows import NOT_A_VERSION
-from reverie.hrm.view import View
-from reverie.ids import SUBSTRATE_AGENT, is_agent
-from reverie.log.bus import Bus, open_bus
-from reverie.replay import hrm_file, keeping, snapshots
-from reverie.replay.projection import Projection, current_space, logged_agents
-from reverie.substrate import history
-from reverie_services.cli.files import whole_file
+from reverie.protocol import times
+from reverie.protocol.errors import InvalidInput, Unavailable
+from reverie.protocol.events import moment_of
+from reverie.protocol.ids import SUBSTRATE_AGENT, is_agent
+from reverie_engine import settings
+from reverie_engine.embedding.embedder import Embedder
+from reverie_engine.embedding.models import model_for
+from reverie_engine.files import whole_file
+from reverie_engine.hrm.export import accepted_events
+from reverie_engine.hrm.rows import NOT_A_VERSION
+from reverie_engine.hrm.tables import Hrm, Progress
+from reverie_engine.hrm.view import Scope, View
+from reverie_engine.log.bus import Bus, open_bus
+from reverie_engine.reading import memories
+from reverie_engine.storage import hrm_file, snapshots, snapshotting, substrate_history
+from reverie_engine.storage.projection import Projection, current_space, logged_agents
 from reverie_services.cli.options import chosen_agent
 from reverie_services.cli.output import note, print_fields, print_json, print_table
 from reverie_services.cli.progress import Bars, bar
@@ -56,8 +55,8 @@ async def replay(arguments: argparse.Namespace) -> None:
         note(f"{hrm.agent} has no usable snapshot, so this replayed the whole log.")
     clock = hrm.progress.clock(times.now()) if to is None else to
     if to is not None:
-        view = View(hrm, requests.View(as_of=times.format_time(to)), clock)
-        hrm = hrm.rebuilt(view.happened, view.strays, view.entries)
+        view = View(hrm, clock, Scope(as_of=to))
+        hrm = hrm.rebuilt(view.happened, view.skipped, view.entries)
         hrm.progress = Progress(seq=view.seq, clock_went_back=hrm.progress.clock_went_back)
     await _embed_pending(hrm)
     stamp = "" if to is None else f"-{times.to_datetime(to):%Y%m%d-%H%M}"
@@ -67,7 +66,7 @@ async def replay(arguments: argparse.Namespace) -> None:
     if name == "-":
         return
     origin = {"file": name, "snapshot_seq": snapshot and snapshot.manifest.log_seq}
-    fields = structs.asdict(reads.stats(View(hrm, requests.View(), clock))) | origin
+    fields = structs.asdict(memories.stats(View(hrm, clock))) | origin
     if arguments.json:
         print_json(fields)
     else:
@@ -100,14 +99,14 @@ async def _embed_pending(hrm: Hrm) -> None:
 async def snapshot(arguments: argparse.Namespace) -> None:
     keep = arguments.keep
     if keep is None:
-        keep = settings.whole("REVERIE_SNAPSHOT_KEEP", keeping.DEFAULT_KEEP, least=1)
-    interval = arguments.interval and settings.parse_seconds(arguments.interval, "--interval")
+        keep = settings.snapshots_kept()
+    interval = arguments.interval and settings.seconds(arguments.interval)
     if keep < 1 or interval == 0:
         raise InvalidInput("--keep and --interval must be more than 0")
     only = _snapshot_owner(arguments)
     os.nice(19)
     async with open_bus(arguments.nats_url) as bus:
-        changes = keeping.Changes(bus)
+        changes = snapshotting.ChangedAgents(bus)
         while True:
             agents = await changes.agents() if interval else set(await logged_agents(bus))
             made = await _snapshot_round(bus, agents, only, keep, if_changed=bool(interval))
@@ -124,9 +123,9 @@ async def _snapshot_round(
     made: list[snapshots.Stored] = []
     chosen = [agent for agent in agents if is_agent(agent) and only in (None, agent)]
     with Bars() as bars:
-        await keeping.snapshot_agents(bus, chosen, keep, made.append, bars)
+        await snapshotting.snapshot_agents(bus, chosen, keep, made.append, bars)
     if only in (None, SUBSTRATE_AGENT) and (
-        own := await history.snapshot(bus, if_changed=if_changed)
+        own := await substrate_history.snapshot(bus, if_changed=if_changed)
     ):
         made.append(own)
     return made

@@ -4,40 +4,43 @@ from collections.abc import Sequence
 
 from msgspec import Struct, structs
 
-from reverie.api import replies, simulation, worlds
-from reverie.quoting import printable
+from reverie.protocol import simulation, worlds
+from reverie.protocol.admin import Agents, Rejections
+from reverie.protocol.reads import Changes, GetReply, Listed, Recalled, Revision, Versions
+from reverie.protocol.views import Memory
+from reverie_engine.text.quoting import printable
 from reverie_services.cli.output import note, print_fields, print_table
 
 
 def print_reply(reply: Struct, request: Struct | None = None) -> None:
     match reply:
-        case replies.Recalled():
+        case Recalled():
             _print_hits(reply)
-        case replies.Listed():
+        case Listed():
             rows = [(m.memory_id, m.occurred_at, _labelled(m)) for m in reply.memories]
             _print_rows(("id", "occurred", "content"), rows, "No memories.")
-        case replies.Versions():
+        case Versions():
             versions = [(v.seq, v.ts, v.ended_at, v.ended_by, _labelled(v)) for v in reply.versions]
             _print_rows(("seq", "from", "until", "ended by", "content"), versions, "No versions.")
-        case replies.Changes():
-            kinds: dict[str, Sequence[replies.Memory]] = {
+        case Changes():
+            kinds: dict[str, Sequence[Memory]] = {
                 "added": reply.added,
                 "revised": reply.revised,
                 "forgotten": reply.forgotten,
             }
             changes = [(k, m.memory_id, _changed(m)) for k, own in kinds.items() for m in own]
             _print_rows(("change", "id", "content"), changes, "Nothing changed.")
-        case simulation.Wandered():
+        case simulation.WanderReply():
             for one in reply.associations:
                 print(printable(one.why))
                 for memory in one.memories:
                     print(printable(f"  {memory.memory_id}  {memory.content[:300]}"))
             if not reply.associations:
                 note("Nothing came to mind.")
-        case simulation.Dreamt(mode="nrem"):
+        case simulation.DreamReply(mode="nrem"):
             seeds = [(seed.memory_id, seed.occurred_at, seed.content) for seed in reply.seeds]
             _print_rows(("replayed", "occurred", "content"), seeds, "Too few memories to dream of.")
-        case simulation.Dreamt():
+        case simulation.DreamReply():
             scenes = [(scene.outcome, scene.content) for scene in reply.scenes]
             _print_rows(("outcome", "scene"), scenes, "Too few memories to dream of.")
         case simulation.DreamJournal():
@@ -66,12 +69,12 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
         case worlds.ObservationList():
             pool = [(o.memory_id, o.status, o.content or o.reason) for o in reply.observations]
             _print_rows(("memory", "status", "content"), pool, "No observations.")
-        case replies.Rejections():
+        case Rejections():
             skipped = [(r.seq, r.stored_at, r.agent, r.kind, r.reason) for r in reply.rejected]
             _print_rows(("seq", "stored", "agent", "kind", "reason"), skipped, "None rejected.")
-        case replies.Agents():
+        case Agents():
             _print_rows(("agent", "memories"), list(reply.counts.items()), "No agents yet.")
-        case replies.Found():
+        case GetReply():
             fields = structs.asdict(reply.memory)
             print_fields({name: v for name, v in fields.items() if v not in (None, [], {})})
         case _:
@@ -87,7 +90,7 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
         note(f"This may be incomplete: {reason}.")
 
 
-def _print_hits(reply: replies.Recalled) -> None:
+def _print_hits(reply: Recalled) -> None:
     rows: list[tuple[object, ...]] = []
     for hit in reply.results:
         rows.append((hit.score, hit.memory_id, hit.occurred_at, _labelled(hit)))
@@ -114,12 +117,12 @@ def _journal(reply: simulation.DreamJournal) -> list[tuple[object, ...]]:
     return rows
 
 
-def _changed(memory: replies.Memory) -> str:
-    if isinstance(memory, replies.Revision) and memory.before.content != memory.content:
+def _changed(memory: Memory) -> str:
+    if isinstance(memory, Revision) and memory.before.content != memory.content:
         return f"{_labelled(memory.before)} → {_labelled(memory)}"
     return _labelled(memory)
 
 
-def _labelled(memory: replies.Memory) -> str:
+def _labelled(memory: Memory) -> str:
     label = "[dreamed] " if memory.dreamed else "[imagined] " if memory.simulated else ""
     return label + memory.content

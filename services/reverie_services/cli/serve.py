@@ -11,8 +11,8 @@ import sys
 from collections.abc import Awaitable
 from contextlib import suppress
 
-from reverie.log import problems
-from reverie.log.bus import open_bus
+from reverie.client import problems
+from reverie_engine.log.bus import open_bus
 from reverie_services import SERVICES
 from reverie_services.cli.options import Commands, add_command
 

@@ -3,9 +3,11 @@
 import argparse
 import asyncio
 
-from reverie.api.replies import ServiceStatus
-from reverie.api.status import service_status
-from reverie.log.bus import open_bus, resolve_url, without_secrets
+from reverie.client.connection import without_secrets
+from reverie.environment import nats_url
+from reverie.protocol.admin import ServiceStatus
+from reverie_engine.log.bus import open_bus
+from reverie_engine.serving.status import service_status
 from reverie_services import SERVICES
 from reverie_services.cli.options import Commands, add_command
 from reverie_services.cli.output import cell, print_json, print_table
@@ -24,7 +26,7 @@ async def run(arguments: argparse.Namespace) -> int:
         services = await asyncio.gather(*(service_status(bus, name) for name in names))
         server = bus.nats.connected_server_version
     version = f"{server.major}.{server.minor}.{server.patch}"
-    url = without_secrets(resolve_url(arguments.nats_url))
+    url = without_secrets(nats_url(arguments.nats_url))
     if arguments.json:
         print_json({"nats": {"url": url, "version": version}, "services": services})
     else:

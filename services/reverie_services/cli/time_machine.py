@@ -62,7 +62,7 @@ def register_events(group: Commands) -> None:
 
 def _register_substrate(group: Commands) -> None:
     def add(name: str, summary: str) -> argparse.ArgumentParser:
-        return add_command(group, name, summary, deferred("substrate", name))
+        return add_command(group, name, summary, deferred("substrate.commands", name))
 
     add("init", "Mark the seeding of the 96 anchors in the log")
     _add_time(add("status", "Measure the substrate"), "--at", "at a past moment")

@@ -3,10 +3,10 @@
 import argparse
 import re
 
-from reverie import settings
-from reverie.api.tokens import RIGHTS, Tokens, fixed_token
-from reverie.errors import InvalidInput, NotFound
-from reverie.ids import checked_agent
+from reverie.protocol.errors import InvalidInput, NotFound
+from reverie.protocol.ids import checked_agent
+from reverie_engine import settings
+from reverie_engine.serving.tokens import RIGHTS, Tokens
 from reverie_services.cli.output import print_json, print_table
 
 
@@ -37,7 +37,7 @@ def revoke_token(arguments: argparse.Namespace) -> None:
 
 def show_token(arguments: argparse.Namespace) -> None:
     path = _tokens(arguments).first_token
-    token = path.read_text() if path.exists() else fixed_token()
+    token = path.read_text() if path.exists() else settings.http_token()
     if token is None:
         raise NotFound(
             f"no gateway keeps a token in {path.parent}. If its data is elsewhere, give --data-dir "

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from msgspec import Raw, Struct
 
 from reverie import Client, Unavailable
-from reverie.api import paging
-from reverie.importing.reader import ReadyEvent
-from reverie.importing.rows import BadRow
+from reverie.protocol import paging
+from reverie_engine.importing.reader import ReadyEvent
+from reverie_engine.importing.rows import BadRow
 from reverie_services.cli.progress import bar
 
 _BATCH_ROWS = 256  # so few that other agents' requests get their turn
@@ -29,7 +29,7 @@ class RowError(Struct):
     reason: str
 
 
-class Tally(Struct):
+class ImportReport(Struct):
     imported: int = 0
     duplicates: int = 0
     failed: int = 0
@@ -40,8 +40,10 @@ class Tally(Struct):
 
 
 class Upload:
-    def __init__(self, client: Client, name: str, file: io.BufferedReader, tally: Tally) -> None:
-        self._client, self._name, self._file, self._tally = client, name, file, tally
+    def __init__(
+        self, client: Client, name: str, file: io.BufferedReader, report: ImportReport
+    ) -> None:
+        self._client, self._name, self._file, self._report = client, name, file, report
         self._bar = bar("import", None, " rows")
         self._read = self._sent = 0
         self._stride_row = self._stride_seq = 0  # where the last stride ended
@@ -57,7 +59,7 @@ class Upload:
                 self._estimate_total(len(chunk))
                 chunk, _ = await asyncio.gather(asyncio.to_thread(next_rows), self._send(chunk))
             self._bar.total = self._read
-            await self._wait_until_searchable(self._tally.seq)
+            await self._wait_until_searchable(self._report.seq)
 
     def _estimate_total(self, more: int) -> None:
         self._read += more
@@ -66,7 +68,7 @@ class Upload:
             self._bar.total = self._read * size // position
 
     async def _send(self, chunk: list[ReadyEvent | BadRow]) -> None:
-        tally, max_payload = self._tally, self._client.bus.max_payload
+        report, max_payload = self._report, self._client.connection.max_payload
         bad = [row for row in chunk if isinstance(row, BadRow)]
         events = []
         for row in chunk:
@@ -79,18 +81,18 @@ class Upload:
         start = 0
         for batch in paging.batches((Raw(event.data) for event in events), max_payload):
             reply = await self._client.append(events=batch)
-            tally.imported += reply.accepted
-            tally.duplicates += reply.duplicates
-            tally.seq = max(tally.seq, reply.seq)
+            report.imported += reply.accepted
+            report.duplicates += reply.duplicates
+            report.seq = max(report.seq, reply.seq)
             bad += [BadRow(events[start + n].line, why) for n, why in reply.rejected.items()]
             start += len(batch)
-        tally.failed += len(bad)
-        for row in sorted(bad, key=lambda row: row.line)[: _ERRORS_KEPT - len(tally.errors)]:
-            tally.errors.append(RowError(self._name, row.line, row.reason))
+        report.failed += len(bad)
+        for row in sorted(bad, key=lambda row: row.line)[: _ERRORS_KEPT - len(report.errors)]:
+            report.errors.append(RowError(self._name, row.line, row.reason))
         self._sent += len(chunk)
         if self._sent - self._stride_row >= _STRIDE_ROWS:
             await self._wait_until_searchable(self._stride_seq)
-            self._stride_row, self._stride_seq = self._sent, tally.seq
+            self._stride_row, self._stride_seq = self._sent, report.seq
 
     async def _wait_until_searchable(self, seq: int) -> None:
         """Waits for as long as the backlog shrinks, which may be many times a request's timeout."""
@@ -104,7 +106,7 @@ class Upload:
                 try:
                     if waiting.done():
                         self._show(waiting.result().pending)
-                        self._tally.unembedded = waiting.result().unembedded
+                        self._report.unembedded = waiting.result().unembedded
                         return
                 except Unavailable as error:
                     cause = str(error)

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from reverie import events
-from reverie.api.simulation import ShortRow, Step
-from reverie.embedding.models import Model
-from reverie.embedding.vectors import dequantise, unit
-from reverie.hrm.columns import Array
-from reverie.simulation import landscape, scenes
-from reverie.simulation.landscape import Landscape
-from reverie.simulation.pathway import Pathway
+from reverie.protocol import events
+from reverie.protocol.simulation import ShortRow, Step
+from reverie_engine.embedding.models import Model
+from reverie_engine.embedding.vectors import dequantise, unit
+from reverie_engine.hrm.columns import Array
+from reverie_engine.serving.simulation_run import SimulationRun
+from reverie_engine.simulation import scenes
+from reverie_services.dream import landscape
+from reverie_services.dream.landscape import Landscape
 
 ATTEMPTS = 5
 MOST_KEPT = 2
@@ -17,17 +18,17 @@ MOST_KEPT = 2
 Blend = tuple[events.SceneRecord, list[ShortRow]]
 
 
-def blend(pathway: Pathway, model: Model) -> tuple[list[Blend], list[Step]]:
+def blend(run: SimulationRun, model: Model) -> tuple[list[Blend], list[Step]]:
     """Each scene with the facts that it quotes, the kept ones first; and the trace of the work."""
-    rng, soul = pathway.rng, pathway.gathered.soul
-    seeds = [row for row in pathway.mix.rows if row.vector]
+    rng, soul = run.rng, run.gathered.soul
+    seeds = [row for row in run.mix.rows if row.vector]
     quotable = np.array([not (row.simulated or row.dreamed) for row in seeds], bool)
     if np.count_nonzero(quotable) < 2:
         return [], []
     telling = quotable & [scenes.says_something(row) for row in seeds]
     if len({seeds[index].occurred_at for index in np.flatnonzero(telling)}) >= 3:
         quotable = telling
-    ground = Landscape(_vectors(pathway.rows), dequantise(soul) if soul else None, rng)
+    ground = Landscape(_vectors(run.rows), dequantise(soul) if soul else None, rng)
     points = ground.project(_vectors(seeds))
     parents = np.array([rng.choice(len(seeds), 2, replace=False) for _ in range(ATTEMPTS)])
     share = rng.uniform(0.35, 0.65, (ATTEMPTS, 1))

@@ -8,11 +8,11 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
-from reverie import terms
-from reverie.api.replies import Viewpoint
-from reverie.api.simulation import Expressed, Pack
-from reverie.api.worlds import Rule
-from reverie.quoting import json_text
+from reverie.protocol.simulation import Expressed, Pack
+from reverie.protocol.views import Viewpoint
+from reverie.protocol.worlds import Rule
+from reverie_engine.text import terms
+from reverie_engine.text.quoting import json_text
 
 _RULES = "Approved rules:"
 _SPECULATION = "Speculation. None of this has happened:"
@@ -33,7 +33,7 @@ def label(row: Expressed, now: datetime) -> str | None:
     return "future" if row.occurred_at and row.occurred_at > now else None
 
 
-class Writer:
+class PackWriter:
     """Takes lines in order of worth while they fit, and lays them out by section."""
 
     def __init__(self, tense: str, max_tokens: int, view: Viewpoint, query: str) -> None:

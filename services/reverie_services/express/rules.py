@@ -1,27 +1,29 @@
 """The approved rules that belong in a pack, and why some may be missing."""
 
-from reverie import terms, times
-from reverie.api.client import Client
-from reverie.api.replies import Memory
-from reverie.api.simulation import Express, Expressed
-from reverie.api.worlds import Rule
-from reverie.errors import ReverieError
-from reverie.events import moment_of
-from reverie.log import streams, subjects
+from reverie.client.client import Client
+from reverie.protocol import subjects, times
+from reverie.protocol.errors import ReverieError
+from reverie.protocol.events import moment_of
+from reverie.protocol.simulation import Express, Expressed
+from reverie.protocol.views import Memory
+from reverie.protocol.worlds import Rule
+from reverie_engine.log import streams
+from reverie_engine.log.bus import Bus
+from reverie_engine.text import terms
 
 _MOST_RULES = 10
 _WORLDS_SECONDS = 5.0
 
 
 class ApprovedRules:
-    def __init__(self, client: Client, request: Express) -> None:
-        self._client, self._request = client, request
+    def __init__(self, bus: Bus, agent: str, request: Express) -> None:
+        self._bus, self._client, self._request = bus, Client(bus, agent), request
         self._rules: list[Rule] = []
         self.degraded: list[str] = []
 
     async def fetch(self) -> None:
         """Those approved at the read's cut. An agent that never decided has no need of Worlds."""
-        bus, agent = self._client.bus, self._client.agent_id or ""
+        bus, agent = self._bus, self._client.agent_id or ""
         try:
             decided = subjects.worlds("decided", agent)
             if await streams.get_message(bus, streams.WORLDS, last_by_subj=decided):

@@ -6,16 +6,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from reverie import times
-from reverie.api import requests
-from reverie.api.client import Client
-from reverie.api.replies import Memory, Viewpoint
-from reverie.api.server import Server
-from reverie.api.simulation import Candidate, Express, Expressed, Pack
-from reverie.api.verbs import Verbs
-from reverie.events import moment_of
-from reverie.log.bus import Bus
-from reverie_services.express.pack import Writer, label
+from reverie.client.client import Client
+from reverie.protocol import times
+from reverie.protocol.events import moment_of
+from reverie.protocol.simulation import Candidate, Express, Expressed, Pack
+from reverie.protocol.verbs import Verbs
+from reverie.protocol.views import MAX_K, Memory, Viewpoint, view_fields
+from reverie_engine.log.bus import Bus
+from reverie_engine.serving.server import Server
+from reverie_services.express.pack import PackWriter, label
 from reverie_services.express.rules import ApprovedRules
 
 _TOKENS_A_ROW = 40
@@ -30,14 +29,14 @@ class _Found(Struct):
 
 async def express(bus: Bus, agent: str, request: Express) -> Pack:
     client, view = Client(bus, agent), _view_for(request)
-    rules = ApprovedRules(client, request)
+    rules = ApprovedRules(bus, agent, request)
     asking = asyncio.create_task(rules.fetch())
     try:
         found = await _rows(client, request, view)
         await asking
     finally:
         asking.cancel()
-    writer = Writer(request.tense, request.max_tokens, found.view, request.query or "")
+    writer = PackWriter(request.tense, request.max_tokens, found.view, request.query or "")
     for rule in await rules.bearing_on(found.rows):
         writer.add_rule(rule)
     # A clock that is set ahead does not make a plan a fact.
@@ -56,7 +55,7 @@ def _latest_now() -> datetime:
 
 
 def _view_for(request: Express) -> dict[str, Any]:
-    view = requests.view_of(request)
+    view = view_fields(request)
     if request.tense == "fact":
         view |= {"include_synthetic": False, "allow_future": False}
     elif request.tense == "sim":
@@ -68,7 +67,7 @@ def _view_for(request: Express) -> dict[str, Any]:
 
 async def _rows(client: Client, request: Express, view: dict[str, Any]) -> _Found:
     """The candidates, else the query's hits, else the newest memories."""
-    count = min(max(10, request.max_tokens // _TOKENS_A_ROW), requests.MAX_K)
+    count = min(max(10, request.max_tokens // _TOKENS_A_ROW), MAX_K)
     if request.candidates:
         return await _checked(client, request, view)
     if request.query:

@@ -17,14 +17,14 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from reverie.api.client import Client
-from reverie.api.replies import Agents
-from reverie.api.tools import Context, tool_server
-from reverie.api.verbs import Verb
-from reverie.decoding import convert
-from reverie.errors import InvalidInput, NotFound, ReverieError
-from reverie.ids import checked_agent
-from reverie.log.bus import Bus
+from reverie.client.client import Client
+from reverie.protocol.admin import Agents
+from reverie.protocol.decoding import convert
+from reverie.protocol.errors import InvalidInput, NotFound, ReverieError
+from reverie.protocol.ids import checked_agent
+from reverie.protocol.verb import Verb
+from reverie_engine.log.bus import Bus
+from reverie_engine.serving.mcp_tools import Context, tool_server
 from reverie_services.gateway import documents, failures, files
 from reverie_services.gateway.guard import Guard, read_body
 from reverie_services.gateway.metrics import Metrics, statuses

@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from reverie import events
-from reverie.api.observing import Sky
-from reverie.api.replies import Failure
-from reverie.api.verbs import VERBS, AdminVerb
-from reverie.ids import AGENT_PATTERN
-from reverie.substrate.collective import Absorb
+from reverie.protocol import events
+from reverie.protocol.constellation import ConstellationPage
+from reverie.protocol.ids import AGENT_PATTERN
+from reverie.protocol.verb import AdminVerb, Failure
+from reverie.protocol.verbs import VERBS
+from reverie_engine.substrate.collective import Absorb
 
 AGENT_VERBS = {
     name: verb
@@ -37,7 +37,11 @@ def event_schemas() -> dict[str, Any]:
 @cache
 def openapi() -> dict[str, Any]:
     verbs = [*AGENT_VERBS.values(), *SERVER_PATHS.values()]
-    kinds = [Failure, Sky, *(kind for verb in verbs for kind in (verb.request, verb.reply))]
+    kinds = [
+        Failure,
+        ConstellationPage,
+        *(kind for verb in verbs for kind in (verb.request, verb.reply)),
+    ]
     found, components = msgspec.json.schema_components(
         kinds, ref_template="#/components/schemas/{name}"
     )
@@ -70,7 +74,7 @@ def openapi() -> dict[str, Any]:
         paths[path] = {"get": operation(verb.name, verb.summary, verb.reply, query)}
     moment = [agent | {"in": "query"}, {"name": "to", "in": "query", "schema": {"type": "string"}}]
     paths["/api/hrm/replay"] = {
-        "get": operation("replay", "The constellation at a time", Sky, moment)
+        "get": operation("replay", "The constellation at a time", ConstellationPage, moment)
     }
     return {
         "openapi": "3.1.0",

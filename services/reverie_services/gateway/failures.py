@@ -15,9 +15,9 @@ from mcp.shared.jsonrpc_dispatcher import handler_exception_to_error_data
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from reverie.api.replies import ErrorBody, Failure
-from reverie.api.tools import Context
-from reverie.errors import ReverieError, Unauthorized, whereabouts
+from reverie.protocol.errors import ReverieError, Unauthorized, whereabouts
+from reverie.protocol.verb import ErrorBody, Failure
+from reverie_engine.serving.mcp_tools import Context
 
 _INTERNAL = ErrorBody(ReverieError.code, "internal error; see the gateway's log")
 

@@ -6,9 +6,9 @@ import io
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from reverie.api.verbs import FILE_VERBS, VERBS
-from reverie.decoding import decode
-from reverie.errors import Damaged, InvalidInput, NotFound
+from reverie.protocol.decoding import decode
+from reverie.protocol.errors import Damaged, InvalidInput, NotFound
+from reverie.protocol.verbs import READ_VERBS, VERBS
 
 MAX_BYTES = 128 << 20
 _KEPT = 3
@@ -23,10 +23,10 @@ class Files:
         """Its id is a hash of the file, so only someone who has the file can name it."""
 
         def work() -> dict[str, str]:
-            from reverie.replay.opened import OpenedFile
+            from reverie_engine.storage.file_reads import HrmFile
 
             file_id = hashlib.sha256(data).hexdigest()[:32]
-            opened = OpenedFile(io.BytesIO(data), "the file")
+            opened = HrmFile(io.BytesIO(data), "the file")
             self._opened[file_id] = opened
             for oldest in list(self._opened)[:-_KEPT]:
                 del self._opened[oldest]
@@ -41,7 +41,7 @@ class Files:
         opened = self._opened.get(file_id)  # once: the worker may drop it at any moment
         if opened is None:
             raise NotFound("that file is no longer open here; open it again")
-        if verb not in FILE_VERBS:
-            raise NotFound(f"a file answers only {', '.join(sorted(FILE_VERBS))}")
+        if verb not in READ_VERBS:
+            raise NotFound(f"a file answers only {', '.join(sorted(READ_VERBS))}")
         request = decode(body or b"{}", VERBS[verb].request)
-        return await asyncio.wrap_future(self._worker.submit(opened.answer, request))
+        return await asyncio.wrap_future(self._worker.submit(opened.answer, verb, request))

@@ -14,8 +14,9 @@ from urllib.parse import urlsplit
 
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 
-from reverie.api.tokens import EVERYTHING, Grant, Tokens, fixed_token
-from reverie.errors import Forbidden, InvalidInput, TooLarge, Unauthorized, WrongType
+from reverie.protocol.errors import Forbidden, InvalidInput, TooLarge, Unauthorized, WrongType
+from reverie_engine import settings
+from reverie_engine.serving.tokens import EVERYTHING, Grant, Tokens
 
 _NO_TOKEN = (
     "send a valid token as `Authorization: Bearer ...`. To get one, run `reverie token show` with "
@@ -34,7 +35,7 @@ class Guard:
     def __init__(self, tokens: Tokens, host: str, *, nats_credentials: bool) -> None:
         self._tokens = tokens
         # Set up for other machines, directly or through a proxy, it has names that we cannot know.
-        self._any_host = not is_loopback(host) or fixed_token() is not None
+        self._any_host = not is_loopback(host) or settings.http_token() is not None
         self.needs_token = self._any_host or nats_credentials
 
     def check_origin(self, request: HTTPConnection) -> None:

@@ -4,9 +4,9 @@ import asyncio
 
 from prometheus_client import CollectorRegistry, Gauge, Histogram, generate_latest
 
-from reverie.api.replies import ServiceStatus
-from reverie.api.status import service_status
-from reverie.log.bus import Bus
+from reverie.protocol.admin import ServiceStatus
+from reverie_engine.log.bus import Bus
+from reverie_engine.serving.status import service_status
 from reverie_services import SERVICES
 
 _BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)

@@ -1,7 +1,6 @@
 """Listens for HTTP."""
 
 import asyncio
-import os
 import shlex
 import socket
 from collections.abc import Iterator
@@ -12,12 +11,12 @@ import structlog
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-from reverie import settings
-from reverie.api.server import Server
-from reverie.api.tokens import Tokens
-from reverie.errors import Unavailable
-from reverie.log.bus import Bus
-from reverie.log.credentials import has_credentials
+from reverie.client.credentials import has_credentials
+from reverie.protocol.errors import Unavailable
+from reverie_engine import settings
+from reverie_engine.log.bus import Bus
+from reverie_engine.serving.server import Server
+from reverie_engine.serving.tokens import Tokens
 from reverie_services.gateway.app import Gateway
 from reverie_services.gateway.failures import library_logs
 from reverie_services.gateway.guard import Guard
@@ -51,7 +50,7 @@ class _HttpProtocol(HttpToolsProtocol):
 
 
 async def run(bus: Bus) -> None:
-    host, port = os.environ.get("REVERIE_HTTP_HOST") or "127.0.0.1", settings.http_port()
+    host, port = settings.http_host(), settings.http_port()
     folder = settings.data_dir()
     tokens = Tokens(folder)
     guard = Guard(tokens, host, nats_credentials=has_credentials(bus.nats))

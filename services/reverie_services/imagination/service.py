@@ -4,21 +4,21 @@ import random
 import time
 from itertools import combinations
 
-from reverie import events, settings, times
-from reverie.abstraction.categories import UNKNOWN
-from reverie.api.client import Client
-from reverie.api.server import Server
-from reverie.api.simulation import Episode, Imagine, Recent, Scenario
-from reverie.api.verbs import Verbs
-from reverie.background import when_idle
-from reverie.ids import derived_id, pair_key
-from reverie.log.bus import Bus
-from reverie.simulation.pathway import append, synthetic_expiry
+from reverie.client.client import Client
+from reverie.protocol import events, times
+from reverie.protocol.ids import derived_id, pair_key
+from reverie.protocol.simulation import UNKNOWN, Episode, EpisodesReply, Imagine, Scenario
+from reverie.protocol.verbs import Verbs
+from reverie_engine import settings
+from reverie_engine.log.bus import Bus
+from reverie_engine.serving.idle_jobs import when_idle
+from reverie_engine.serving.server import Server
+from reverie_engine.serving.simulation_run import append, synthetic_expiry
 
 Pair = tuple[Episode, Episode]
 
 
-def eligible_pairs(recent: Recent) -> list[Pair]:
+def eligible_pairs(recent: EpisodesReply) -> list[Pair]:
     """Earliest first. Saying the same thing twice does not make two episodes."""
     known: dict[str, Episode] = {}
     for episode in recent.episodes:
@@ -54,7 +54,7 @@ class Daydreams:
     """One new pair a turn, stored as a simulated memory, until no pair is new."""
 
     def __init__(self) -> None:
-        self._interval = settings.seconds("REVERIE_IMAGINE_INTERVAL", 120)
+        self._interval = settings.imagine_interval()
         self._next_turn: dict[str | None, float] = {}
 
     async def turn(self, client: Client, _: str) -> bool:
@@ -69,7 +69,7 @@ class Daydreams:
         self._next_turn[client.agent_id] = now + self._interval
         sources, basis = [episode.memory_id for episode in new[0]], recent.view.seq
         name = derived_id(f"imagined/{key_of(new[0])}/{basis}")
-        memory = events.Remember(
+        memory = events.RememberEvent(
             scenario_of(new[0]),
             basis_seq=basis,
             event_id=f"{name}/memory",
@@ -78,7 +78,7 @@ class Daydreams:
             derived_from=sources,
             expires_at=synthetic_expiry(times.now()),
         )
-        count = events.Imagined(key_of(new[0]), sources, basis_seq=basis, event_id=name)
+        count = events.ImaginedEvent(key_of(new[0]), sources, basis_seq=basis, event_id=name)
         await append(client, [count, memory])
         return False
 

@@ -15,23 +15,27 @@ from collections.abc import Iterator
 import numpy as np
 import structlog
 
-from reverie import t3
-from reverie.embedding.embedder import Embedder
-from reverie.embedding.space import Vector
-from reverie.errors import Unavailable
-from reverie.hrm.columns import Array
-from reverie.hrm.medium import Hrm
-from reverie.hrm.rows import ERASE, ERASED, NOT_A_VERSION, SYNTHETIC
-from reverie.log.bus import Bus
+from reverie.client.tasks import abandon
+from reverie.protocol.errors import Unavailable
+from reverie.protocol.vectors import Vector
+from reverie_engine.embedding.embedder import Embedder
+from reverie_engine.hrm.columns import Array
+from reverie_engine.hrm.rows import ERASE, ERASED, NOT_A_VERSION, SYNTHETIC
+from reverie_engine.hrm.tables import Cache, Hrm
+from reverie_engine.log.bus import Bus
+from reverie_services.recall.announcing import announcements
 
 _BATCH_ROWS = 64
 _BATCH_CHARACTERS = 64_000
 _AGENTS_AT_ONCE = 16
 _SMALL_BACKLOG = 4
 _WORK = "embedding"
-_DONE = "announced"  # in an HRM's caches: all rows before this one are
 
 log = structlog.get_logger()
+
+
+class _Announced(Cache):
+    rows = 0  # all before this one are, so that a search for the others can start here
 
 
 class _Backlog:
@@ -67,7 +71,7 @@ class Announcer:
         """Starts on the agent's new rows, unless that is under way."""
         if backlog := self._backlogs.get(hrm.agent):
             backlog.news.set()
-        elif (done := _marked_from(hrm, hrm.caches.get(_DONE, 0))) < len(hrm.rows):
+        elif (done := _marked_from(hrm, hrm.cache(_Announced).rows)) < len(hrm.rows):
             backlog = self._backlogs[hrm.agent] = _Backlog(hrm, done)
             backlog.task = asyncio.create_task(self._work(backlog))
 
@@ -119,7 +123,7 @@ class Announcer:
         """Gives the model another try at the texts that it refused."""
         if self._leading and hrm.agent not in self._backlogs and len(rows := _refused_rows(hrm)):
             hrm.announced.view()[rows] = False
-            hrm.caches.pop(_DONE, None)
+            hrm.cache(_Announced).rows = 0
             self.wake(hrm)
 
     async def _work(self, backlog: _Backlog) -> None:
@@ -129,7 +133,7 @@ class Announcer:
                 await (self._drain(backlog) if self._leading else self._trail(backlog))
                 continue
             await asyncio.sleep(delay := min(delay * 2, 5))
-        hrm.caches[_DONE] = backlog.done
+        hrm.cache(_Announced).rows = backlog.done
         del self._backlogs[hrm.agent]
 
     async def _trail(self, backlog: _Backlog) -> None:
@@ -154,8 +158,7 @@ class Announcer:
                 publishing = asyncio.create_task(self._publish(backlog, rows, end, recent))
             await publishing
         finally:
-            if not publishing.cancel() and not publishing.cancelled():
-                publishing.exception()  # one failure is enough to report
+            abandon(publishing)
 
     async def _embed(
         self, hrm: Hrm, rows: list[int], known: dict[str, list[Vector]]
@@ -197,7 +200,7 @@ class Announcer:
         }
         messages = []
         for row, own in vectors.items():
-            made = t3.announcements(hrm, row, own)
+            made = announcements(hrm, row, own)
             if len(made[0][1]) <= self._bus.max_payload:
                 messages += made
             else:  # its vectors serve this process, and the next one makes them again
@@ -217,7 +220,7 @@ def _refused_rows(hrm: Hrm) -> Array:
 
 def forget_announcements(hrm: Hrm) -> None:
     hrm.announced.view()[:] = False
-    hrm.caches.pop(_DONE, None)
+    hrm.cache(_Announced).rows = 0
 
 
 def _marked_from(hrm: Hrm, start: int) -> int:

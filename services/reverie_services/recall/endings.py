@@ -9,21 +9,23 @@ import uuid
 import numpy as np
 from msgspec import Struct, structs
 
-from reverie import events
-from reverie.api import replies, requests
-from reverie.decoding import decode
-from reverie.errors import Rejected, in_doubt_if
-from reverie.hrm import erasure, filters
-from reverie.hrm.columns import Array
-from reverie.hrm.medium import Hrm
-from reverie.hrm.rows import ERASE, FORGET, NOT_A_VERSION, OPEN, SYNTHETIC, Rows
-from reverie.ids import derived_id, key_of
-from reverie.log import streams, subjects
+from reverie.protocol import events, subjects
+from reverie.protocol.decoding import decode
+from reverie.protocol.errors import Rejected, in_doubt_if
+from reverie.protocol.ids import derived_id, key_of
+from reverie.protocol.writes import Ended, Selection
+from reverie_engine.hrm import erasure
+from reverie_engine.hrm.columns import Array
+from reverie_engine.hrm.filters import RowFilter
+from reverie_engine.hrm.rows import ERASE, FORGET, NOT_A_VERSION, OPEN, SYNTHETIC, Rows
+from reverie_engine.hrm.tables import Hrm
+from reverie_engine.log import streams
+from reverie_engine.reading.views import filter_of
 from reverie_services.recall.live import Live
-from reverie_services.recall.turns import index_keys, map_in_turns
+from reverie_services.recall.stepwise import index_keys, map_in_turns
 from reverie_services.recall.writer import Writer
 
-Kind = type[events.Forget] | type[events.Erase]
+Kind = type[events.ForgetEvent] | type[events.EraseEvent]
 
 
 class _Closing(Struct):
@@ -35,12 +37,12 @@ class Endings:
     def __init__(self, live: Live, writer: Writer) -> None:
         self._live, self._writer = live, writer
 
-    async def forget(self, agent: str, selection: requests.Selection) -> replies.Ended:
+    async def forget(self, agent: str, selection: Selection) -> Ended:
         hrm = await self._live.fresh(agent)
         ids = await _selected(hrm, selection, any_version=False)
-        return await self._end(hrm, selection, events.Forget, ids)
+        return await self._end(hrm, selection, events.ForgetEvent, ids)
 
-    async def erase(self, agent: str, selection: requests.Selection) -> replies.Ended:
+    async def erase(self, agent: str, selection: Selection) -> Ended:
         """Facts that were derived from the selection count too. Dreams of it just go."""
         hrm = await self._live.fresh(agent)
         ids = await _selected(hrm, selection, any_version=True)
@@ -52,13 +54,11 @@ class Endings:
             for name in reversed(derived)
             if any(not flags[row] & (SYNTHETIC | NOT_A_VERSION) for row in hrm.rows.chain(name))
         ]
-        return await self._end(hrm, selection, events.Erase, facts + ids)
+        return await self._end(hrm, selection, events.EraseEvent, facts + ids)
 
-    async def _end(
-        self, hrm: Hrm, selection: requests.Selection, kind: Kind, ids: list[str]
-    ) -> replies.Ended:
+    async def _end(self, hrm: Hrm, selection: Selection, kind: Kind, ids: list[str]) -> Ended:
         if selection.dry_run:
-            return replies.Ended(len(ids), hrm.progress.seq)
+            return Ended(len(ids), hrm.progress.seq)
         request_id = selection.event_id or str(uuid.uuid4())
         if (done := hrm.applied.get(key_of(request_id.encode()))) is not None:
             return await self._repeat_reply(abs(done), selection, kind)
@@ -70,9 +70,9 @@ class Endings:
             return kind(memory_id, event_id=_event_id(request_id, memory_id), ts=selection.ts)
 
         batch = await map_in_turns(event_for, ids)
-        sweep = await self._sweep(hrm, selection, ids) if kind is events.Erase else None
+        sweep = await self._sweep(hrm, selection, ids) if kind is events.EraseEvent else None
         if sweep is None and not batch:
-            return replies.Ended(count, hrm.progress.seq)
+            return Ended(count, hrm.progress.seq)
         last, counted = sweep or batch.pop(), sweep is None
         if batch and begun is None:
             batch[0].event_id = begun_id
@@ -83,34 +83,36 @@ class Endings:
             outcomes += await self._writer.write(hrm.agent, [last])
         await self._live.let_vectors_follow(hrm)  # and so those who follow T3_MEMORY
         count += counted and outcomes[-1].refusal is None
-        return replies.Ended(count, max(outcome.seq for outcome in outcomes))
+        return Ended(count, max(outcome.seq for outcome in outcomes))
 
     async def _sweep(
-        self, hrm: Hrm, selection: requests.Selection, ids: list[str]
-    ) -> events.Erase | events.EraseAll | None:
+        self, hrm: Hrm, selection: Selection, ids: list[str]
+    ) -> events.EraseEvent | events.EraseAllEvent | None:
         """The event that erases what is no memory: rejected copies, or another producer's."""
         unknown = selection.memory_id is not None and selection.memory_id not in ids
         if not (selection.all or unknown) or not await self._holds_anything(hrm):
             return None
-        return events.Erase(selection.memory_id) if selection.memory_id else events.EraseAll()
+        return (
+            events.EraseEvent(selection.memory_id)
+            if selection.memory_id
+            else events.EraseAllEvent()
+        )
 
     async def _holds_anything(self, hrm: Hrm) -> bool:
-        if hrm.progress.seq or len(hrm.strays):
+        if hrm.progress.seq or len(hrm.skipped):
             return True
         written = subjects.t3("written", hrm.agent)
         return bool(await streams.get_message(self._live.bus, streams.T3, last_by_subj=written))
 
-    async def _repeat_reply(
-        self, seq: int, selection: requests.Selection, kind: Kind
-    ) -> replies.Ended:
+    async def _repeat_reply(self, seq: int, selection: Selection, kind: Kind) -> Ended:
         message = await streams.get_message(self._live.bus, streams.MEMORY, seq=seq)
-        if message is None and kind is events.Forget:  # its memory has been erased since
-            return replies.Ended(0, seq)
-        kinds = ("forget",) if kind is events.Forget else ("erase", "erase_all")
+        if message is None and kind is events.ForgetEvent:  # its memory has been erased since
+            return Ended(0, seq)
+        kinds = ("forget",) if kind is events.ForgetEvent else ("erase", "erase_all")
         if message and subjects.agent_and_kind(message.subject)[1] in kinds:
             closing = decode(message.data, _Closing)
             if selection.memory_id in (None, closing.memory_id):
-                return replies.Ended(closing.batch_size, seq)
+                return Ended(closing.batch_size, seq)
         raise Rejected("nothing was ended: another write has used this event_id")
 
 
@@ -128,7 +130,7 @@ async def _ended_before(rows: Rows, request_id: str, begun: int) -> int:
     return 1 + sum(await map_in_turns(is_ours, later.tolist()))
 
 
-async def _selected(hrm: Hrm, selection: requests.Selection, *, any_version: bool) -> list[str]:
+async def _selected(hrm: Hrm, selection: Selection, *, any_version: bool) -> list[str]:
     """The ids of the memories whose current version is within the selection, or any version."""
     rows = hrm.rows
     if selection.memory_id is not None:
@@ -138,19 +140,18 @@ async def _selected(hrm: Hrm, selection: requests.Selection, *, any_version: boo
     await index_keys(hrm, selection)
     versions = rows.flags.view() & NOT_A_VERSION == 0
     if any_version:
-        mask = _by_any_version(hrm, selection, versions)
+        mask = _by_any_version(hrm, filter_of(selection), versions)
     else:
-        mask = filters.narrowed(versions & (rows.following.view() == OPEN), hrm, selection)
+        mask = filter_of(selection).narrowed(versions & (rows.following.view() == OPEN), hrm)
     chosen = np.flatnonzero(mask).tolist()
     return list(dict.fromkeys(await map_in_turns(lambda row: rows.record(row).memory_id, chosen)))
 
 
-def _by_any_version(hrm: Hrm, selection: requests.Selection, versions: Array) -> Array:
+def _by_any_version(hrm: Hrm, given: RowFilter, versions: Array) -> Array:
     """Time bounds apply to the newest version, so that a fact is not old because it once was."""
     origin, numbers = hrm.rows.origin.view(), np.flatnonzero(versions)
     newest = np.zeros(len(versions), int)  # at each memory's first row
     np.maximum.at(newest, origin[numbers], numbers)
-    bounds = requests.Filters(since=selection.since, until=selection.until)
-    in_time = filters.narrowed(versions, hrm, bounds)[newest[origin]]
-    timeless = structs.replace(selection, since=None, until=None)
-    return filters.narrowed(versions & in_time, hrm, timeless)
+    in_time = RowFilter(since=given.since, until=given.until).narrowed(versions, hrm)
+    timeless = structs.replace(given, since=None, until=None)
+    return timeless.narrowed(versions & in_time[newest[origin]], hrm)

@@ -2,13 +2,13 @@
 
 import asyncio
 
-from reverie.api.replies import Figures, ServiceStatus
-from reverie.api.status import out_of_reach, service_status, with_problems
-from reverie.errors import Unavailable
-from reverie.hrm.reads import rejected_count
-from reverie.log import state, streams
-from reverie.log.bus import QUICK_TIMEOUT
-from reverie.sharding import Shard
+from reverie.protocol.admin import Figures, ServiceStatus
+from reverie.protocol.errors import Unavailable
+from reverie_engine.log import state, streams
+from reverie_engine.log.bus import QUICK_TIMEOUT
+from reverie_engine.reading.memories import rejected_count
+from reverie_engine.serving.sharding import Shard
+from reverie_engine.serving.status import out_of_reach, service_status, with_problems
 from reverie_services.recall.live import Live
 
 _SHARD_SECONDS = QUICK_TIMEOUT + 1  # long enough for its own checks
@@ -57,7 +57,7 @@ async def _write_failure(live: Live) -> list[str]:
 
 
 def _figures(live: Live) -> Figures:
-    hrms, away = live.residence.hrms.values(), live.residence.away.values()
+    hrms, away = live.agents.hrms.values(), live.agents.away.values()
     return {
         "agents": len(hrms) + len(away),
         "in_memory": len(hrms),
@@ -67,7 +67,7 @@ def _figures(live: Live) -> Figures:
         "erasing": sum(bool(hrm.progress.erasures) for hrm in hrms),
         "embedded": live.embedder.embedded,
         "refused": live.announcer.refused,
-        "from_snapshots": live.residence.from_snapshots,
+        "from_snapshots": live.agents.from_snapshots,
         "model": live.embedder.space.model,
         "shard": live.shard.name,
     }

@@ -6,24 +6,25 @@ from contextlib import suppress
 
 import structlog
 
-from reverie import settings
-from reverie.api.server import run_together
-from reverie.embedding.embedder import Embedder
-from reverie.embedding.space import PROBE
-from reverie.embedding.vectors import QueryVector
-from reverie.errors import InvalidInput, ReverieError, Unavailable
-from reverie.hrm.medium import Hrm
-from reverie.log import state, streams, subjects
-from reverie.log.bus import Bus
-from reverie.log.follower import Follower
-from reverie.log.lease import under_lease
-from reverie.log.message import START, Checkpoint, Message
-from reverie.log.tail import Tail
-from reverie.replay.projection import SPACE_KEY, close_finished_erasures
-from reverie.sharding import Shard
+from reverie.protocol import subjects
+from reverie.protocol.errors import InvalidInput, ReverieError, Unavailable
+from reverie.protocol.vectors import PROBE
+from reverie_engine import settings
+from reverie_engine.embedding.embedder import Embedder
+from reverie_engine.embedding.vectors import QueryVector
+from reverie_engine.hrm.tables import Hrm
+from reverie_engine.log import state, streams
+from reverie_engine.log.bus import Bus
+from reverie_engine.log.follower import Follower
+from reverie_engine.log.lease import under_lease
+from reverie_engine.log.tail import Tail
+from reverie_engine.messages import START, Checkpoint, Message
+from reverie_engine.serving.server import run_together
+from reverie_engine.serving.sharding import Shard
+from reverie_engine.storage.projection import SPACE_KEY, close_finished_erasures
+from reverie_services.recall.agent_cache import AgentCache
 from reverie_services.recall.announcer import Announcer, forget_announcements
-from reverie_services.recall.residence import Residence
-from reverie_services.recall.turns import map_in_turns
+from reverie_services.recall.stepwise import map_in_turns
 
 _WATCH_SECONDS = 1.0
 _SHORT_BACKLOG = 32
@@ -38,10 +39,10 @@ class Live:
     def __init__(self, bus: Bus, embedder: Embedder, shard: Shard) -> None:
         self.bus, self.embedder, self.shard = bus, embedder, shard
         self.announcer = Announcer(bus, embedder)
-        self._budget = settings.size("REVERIE_MEMORY_BUDGET")
+        self._budget = settings.memory_budget()
         self._erasing: dict[str, asyncio.Task[None]] = {}
         self._following_t3: asyncio.Task[None] | None = None
-        self.residence = self._new_residence()
+        self.agents = self._new_cache()
         self.follower = Follower(
             bus, streams.MEMORY, self._load, self._apply, lambda: bool(self._erasing)
         )
@@ -56,7 +57,7 @@ class Live:
     async def fresh(self, agent: str, after_seq: int | None = None) -> Hrm:
         """The agent's HRM, with every write that was acknowledged before this call."""
         last_seq = await self.follower.fresh()
-        hrm = await self.residence.hrm(agent)
+        hrm = await self.agents.hrm(agent)
         if after_seq:
             if after_seq > last_seq:
                 raise InvalidInput(f"after_seq is past the end of the log, {last_seq}")
@@ -88,7 +89,7 @@ class Live:
             while True:
                 while self.follower.problem:
                     await asyncio.sleep(_WATCH_SECONDS)
-                await map_in_turns(self.announcer.retry_refused, [*self.residence.hrms.values()])
+                await map_in_turns(self.announcer.retry_refused, [*self.agents.hrms.values()])
                 await asyncio.sleep(_REFUSED_SECONDS)
 
         await run_together(self.announcer.lead(), retry_refused())
@@ -100,8 +101,8 @@ class Live:
             if self.bus.problems.of(QUERIES):
                 await self.query_vector(self.embedder.query(PROBE))
 
-    def _new_residence(self) -> Residence:
-        return Residence(
+    def _new_cache(self) -> AgentCache:
+        return AgentCache(
             self.bus,
             self.embedder.space,
             self.shard,
@@ -112,15 +113,15 @@ class Live:
 
     async def _load(self) -> Checkpoint:
         await self._stop_work()
-        residence = self.residence = self._new_residence()
-        position = await residence.load()
+        agents = self.agents = self._new_cache()
+        position = await agents.load()
         await state.put(self.bus, SPACE_KEY, self.embedder.space)
-        self._following_t3 = asyncio.create_task(self._follow_t3(residence))
-        log.info("loaded", agents=len(residence.hrms), from_snapshots=residence.from_snapshots)
+        self._following_t3 = asyncio.create_task(self._follow_t3(agents))
+        log.info("loaded", agents=len(agents.hrms), from_snapshots=agents.from_snapshots)
         return position
 
     def _apply(self, messages: list[Message]) -> None:
-        self.residence.apply_log(messages)
+        self.agents.apply_log(messages)
 
     def _on_change(self, hrm: Hrm) -> None:
         self.announcer.wake(hrm)
@@ -128,7 +129,7 @@ class Live:
             self._erasing[hrm.agent] = asyncio.create_task(self._see_erasure_through(hrm))
 
     async def _stop_work(self) -> None:
-        self.residence.stop()
+        self.agents.stop()
         tasks = [*self._erasing.values(), *filter(None, [self._following_t3])]
         for task in tasks:
             task.cancel()
@@ -147,7 +148,7 @@ class Live:
             await asyncio.sleep(_MOMENT_SECONDS)
         del self._erasing[hrm.agent]
 
-    async def _follow_t3(self, residence: Residence) -> None:
+    async def _follow_t3(self, agents: AgentCache) -> None:
         """Takes the vectors that another replica announces.
 
         Each batch waits for the log, so that its rows are here, and any erase of them is too.
@@ -158,7 +159,7 @@ class Live:
             arrivals.extend(messages)
             arrived.set()
 
-        async with Tail(self.bus, streams.T3, receive, after=residence.t3):
+        async with Tail(self.bus, streams.T3, receive, after=agents.t3):
             while await arrived.wait():
                 batch = arrivals[:]
                 try:
@@ -169,23 +170,23 @@ class Live:
                 del arrivals[: len(batch)]
                 if not arrivals:
                     arrived.clear()
-                residence.apply_t3(batch)
-                residence.t3 = Checkpoint(batch[-1].seq, batch[-1].stored_ns)
+                agents.apply_t3(batch)
+                agents.t3 = Checkpoint(batch[-1].seq, batch[-1].stored_ns)
 
     async def _watch(self) -> None:
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
             if self.follower.problem:
                 continue
-            residence = self.residence
-            residence.tidy()
+            agents = self.agents
+            agents.tidy()
             with self.bus.problems.attempt(f"checking {streams.T3}", Unavailable):
                 # A replica that was paused can announce a text after its erasure has finished.
-                late = residence.projection.late
+                late = agents.projection.late
                 await streams.delete_messages(self.bus, streams.T3, doomed := late[:1000])
                 del late[: len(doomed)]
-                if (residence.hrms or residence.away) and await self._t3_is_lost(residence.t3):
-                    await self._announce_again(residence)
+                if (agents.hrms or agents.away) and await self._t3_is_lost(agents.t3):
+                    await self._announce_again(agents)
 
     async def _t3_is_lost(self, seen: Checkpoint) -> bool:
         missing = not (await streams.head(self.bus, streams.T3)).seq
@@ -193,16 +194,16 @@ class Live:
             return True
         return not await streams.still_has(self.bus, streams.T3, seen)
 
-    async def _announce_again(self, residence: Residence) -> None:
-        if residence is not self.residence or self._following_t3 is None:
+    async def _announce_again(self, agents: AgentCache) -> None:
+        if agents is not self.agents or self._following_t3 is None:
             return
         log.warning("T3_MEMORY was lost; announcing every memory again")
         self._following_t3.cancel()
         await self.announcer.stop()
-        residence.t3 = START
-        self._following_t3 = asyncio.create_task(self._follow_t3(residence))
-        for hrm in residence.hrms.values():
+        agents.t3 = START
+        self._following_t3 = asyncio.create_task(self._follow_t3(agents))
+        for hrm in agents.hrms.values():
             forget_announcements(hrm)
             self.announcer.wake(hrm)
-        if residence.away:
+        if agents.away:
             self.follower.reload()

@@ -1,19 +1,23 @@
-"""The read verbs."""
+"""The read verbs, on an HRM that has every write that was acknowledged before them."""
 
 import asyncio
+from functools import partial
+from typing import Any
 
-from reverie import times
-from reverie.api import observing, replies, requests
-from reverie.embedding.vectors import QueryVector
-from reverie.hrm import reads
-from reverie.hrm.diff import diff
-from reverie.hrm.medium import Hrm
-from reverie.hrm.view import View
-from reverie.observing import constellation
-from reverie.observing.layout import Layout
-from reverie.ranking.search import Search
+from reverie.client.tasks import abandon
+from reverie.protocol import times
+from reverie.protocol.reads import Recall, Recalled
+from reverie.protocol.views import ReadRequest
+from reverie_engine.embedding.vectors import QueryVector
+from reverie_engine.hrm.view import View
+from reverie_engine.reading import dispatch
+from reverie_engine.reading.constellation import Chart
+from reverie_engine.reading.layout import Layout
+from reverie_engine.reading.recall import PreparedRecall
+from reverie_engine.reading.views import view_of
+from reverie_engine.serving.server import Handler
 from reverie_services.recall.live import Live
-from reverie_services.recall.turns import index_keys
+from reverie_services.recall.stepwise import index_keys
 
 
 class Reads:
@@ -25,62 +29,53 @@ class Reads:
     def max_bytes(self) -> int:
         return self._live.bus.max_payload
 
-    async def view(self, agent: str, request: requests.View) -> View:
-        return View(await self._ready(agent, request), request, times.now())
+    def handler(self, verb: str) -> Handler[Any]:
+        """Two verbs have slow steps, which must not hold up other requests."""
+        own: dict[str, Handler[Any]] = {"recall": self._recall, "constellation": self._chart}
+        return own.get(verb, partial(self._answer, verb))
 
-    async def _ready(self, agent: str, request: requests.View) -> Hrm:
+    async def view(self, agent: str, request: ReadRequest) -> View:
         hrm = await self._live.fresh(agent, request.after_seq)
         await index_keys(hrm, request)
-        return hrm
+        return view_of(hrm, request, times.now())
 
-    async def recall(self, agent: str, request: requests.Recall) -> replies.Recalled:
-        search, vector = await self.search(agent, request, request)
-        return search.finish(vector, self.max_bytes)
-
-    async def search(
-        self, agent: str, view: requests.View, request: requests.Recall
-    ) -> tuple[Search, QueryVector | None]:
-        """A search that is ready to finish. The query is embedded while the scan begins."""
-        embedding = self._live.embedder.query(request.query)
+    async def prepare(
+        self, agent: str, view: ReadRequest, request: Recall
+    ) -> tuple[PreparedRecall, QueryVector | str]:
+        """A recall that is ready to finish, and the query's vector or why there is none."""
+        embedding = self._live.embedder.query(request.query)  # while the scan begins
         try:
             hrm = await self._live.fresh(agent, view.after_seq)
             facts_only = not (view.include_synthetic or view.allow_future)
             await self._live.let_vectors_follow(hrm, facts_only=facts_only)
             await index_keys(hrm, view)
-            search = Search(View(hrm, view, times.now()), request)
-            erased = hrm.progress.last_erasure
+            prepared = PreparedRecall(view_of(hrm, view, times.now()), request)
+            last_erasure = hrm.progress.last_erasure
             vector = await self._live.query_vector(embedding)
         finally:
-            if not embedding.cancel() and not embedding.cancelled():
-                embedding.exception()  # a failure that the request did not get to is no news
-        if hrm.progress.last_erasure != erased:
-            search = Search(View(hrm, view, times.now()), request)
+            abandon(embedding)
+        if hrm.progress.last_erasure != last_erasure:
+            prepared = PreparedRecall(view_of(hrm, view, times.now()), request)
+        return prepared, vector
+
+    async def _answer(self, verb: str, agent: str, request: ReadRequest) -> Any:
+        hrm = await self._live.fresh(agent, request.after_seq)
+        await index_keys(hrm, request)
+        return dispatch.answer(verb, hrm, request, times.now(), self.max_bytes)
+
+    async def _recall(self, agent: str, request: Recall) -> Recalled:
+        prepared, vector = await self.prepare(agent, request, request)
         if isinstance(vector, str):  # keywords still answer
-            search.lacks_vector(vector)
-            return search, None
-        return search, vector
+            prepared.lacks_vector(vector)
+            return prepared.finish(None, self.max_bytes)
+        return prepared.finish(vector, self.max_bytes)
 
-    async def get(self, agent: str, request: requests.Get) -> replies.Found:
-        return reads.get(await self.view(agent, request), request.memory_id)
-
-    async def history(self, agent: str, request: requests.History) -> replies.Versions:
-        return reads.history(await self.view(agent, request), request, self.max_bytes)
-
-    async def list(self, agent: str, request: requests.List) -> replies.Listed:
-        return reads.list_memories(await self.view(agent, request), request, self.max_bytes)
-
-    async def stats(self, agent: str, request: requests.View) -> replies.Stats:
-        return reads.stats(await self.view(agent, request))
-
-    async def diff(self, agent: str, request: requests.Diff) -> replies.Changes:
-        return diff(await self._ready(agent, request), request, times.now(), self.max_bytes)
-
-    async def constellation(self, agent: str, request: observing.Constellation) -> observing.Sky:
+    async def _chart(self, agent: str, request: ReadRequest) -> Any:
         hrm = await self._live.fresh(agent, request.after_seq)
         await self._live.let_vectors_follow(hrm)
         async with self._charting:
-            if training := constellation.training_set(hrm):
-                layout = await asyncio.to_thread(Layout, training[0])
-                hrm.caches["chart"] = constellation.Chart(layout, training[1])
-        await index_keys(hrm, request)
-        return constellation.sky(View(hrm, request, times.now()), request, self.max_bytes)
+            chart = hrm.cache(Chart)
+            if chart.is_outgrown(hrm):
+                vectors, count = chart.training(hrm)
+                chart.adopt(await asyncio.to_thread(Layout, vectors), count)
+        return await self._answer("constellation", agent, request)

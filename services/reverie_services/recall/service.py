@@ -3,27 +3,28 @@
 import asyncio
 from contextlib import closing, suppress
 
-from reverie.api.replies import ServiceStatus
-from reverie.api.server import Server
-from reverie.api.status import STARTING
-from reverie.api.verbs import Verbs
-from reverie.embedding import endpoint
-from reverie.embedding.embedder import Embedder
-from reverie.embedding.endpoint import EndpointModel
-from reverie.embedding.models import Model, load_model
-from reverie.embedding.sources import ModelSettings
-from reverie.errors import Unavailable
-from reverie.log import streams, subjects
-from reverie.log.bus import Bus
-from reverie.ranking.search import warm_up
-from reverie.replay.projection import current_space
-from reverie.sharding import Shard
+from reverie.protocol import subjects
+from reverie.protocol.admin import STARTING, ServiceStatus
+from reverie.protocol.errors import Unavailable
+from reverie.protocol.verbs import READ_VERBS, Verbs
+from reverie_engine import settings
+from reverie_engine.embedding import endpoint
+from reverie_engine.embedding.embedder import Embedder
+from reverie_engine.embedding.endpoint import EndpointModel
+from reverie_engine.embedding.models import Model, load_model
+from reverie_engine.embedding.sources import ModelSettings
+from reverie_engine.log import streams
+from reverie_engine.log.bus import Bus
+from reverie_engine.ranking.search import warm_up
+from reverie_engine.serving.server import Server
+from reverie_engine.serving.sharding import Shard
+from reverie_engine.storage.projection import current_space
 from reverie_services.recall import health
+from reverie_services.recall.admin_verbs import AdminHandlers
 from reverie_services.recall.endings import Endings
-from reverie_services.recall.everyone import Everyone
-from reverie_services.recall.inner_life import InnerLife
 from reverie_services.recall.live import QUERIES, Live
 from reverie_services.recall.reads import Reads
+from reverie_services.recall.simulation_verbs import SimulationHandlers
 from reverie_services.recall.writer import Writer
 from reverie_services.recall.writes import Writes
 
@@ -33,11 +34,11 @@ async def run(bus: Bus) -> None:
     model = await _model(bus)
     warm_up(model.space)
     with closing(Embedder(model)) as embedder:
-        live = Live(bus, embedder, Shard.from_environment())
+        live = Live(bus, embedder, Shard(*settings.shard()))
         reads, writer = Reads(live), Writer(live)
         writes, endings = Writes(live, writer), Endings(live, writer)
-        inner = InnerLife(live, reads, writer)
-        everyone = Everyone(live)
+        simulating = SimulationHandlers(live, reads, writer)
+        admin = AdminHandlers(live)
         async with Server(bus, "recall", live.shard) as server:
             await server.serve(Verbs.remember, writes.remember)
             await server.serve(Verbs.revise, writes.remember)
@@ -45,25 +46,19 @@ async def run(bus: Bus) -> None:
             await server.serve(Verbs.append, writes.append)
             await server.serve(Verbs.forget, endings.forget)
             await server.serve(Verbs.erase, endings.erase)
-            await server.serve(Verbs.recall, reads.recall)
-            await server.serve(Verbs.get, reads.get)
-            await server.serve(Verbs.history, reads.history)
-            await server.serve(Verbs.list, reads.list)
-            await server.serve(Verbs.stats, reads.stats)
-            await server.serve(Verbs.diff, reads.diff)
-            await server.serve(Verbs.constellation, reads.constellation)
-            await server.serve(Verbs.rejected, everyone.rejected)
-            await server.serve_joined(Verbs.all_rejected, everyone.rejected, everyone.join_rejected)
-            await server.serve_joined(Verbs.agents, everyone.agents, everyone.join_agents)
-            await server.serve(Verbs.dreams, inner.dreams)
-            await server.serve(Verbs.identity, inner.identity)
-            await server.serve(Verbs.categorize, inner.categorize)
-            await server.serve(Verbs.trust, inner.trust)
-            await server.serve(Verbs.shortlist, inner.shortlist)
-            await server.serve(Verbs.lookup, inner.lookup)
-            await server.serve(Verbs.episodes, inner.episodes)
-            await server.serve(Verbs.pairing, inner.pairing)
-            await server.serve_joined(Verbs.due, everyone.due, everyone.join_due)
+            for name, verb in READ_VERBS.items():
+                await server.serve(verb, reads.handler(name))
+            await server.serve(Verbs.rejected, admin.rejected)
+            await server.serve_joined(Verbs.all_rejected, admin.rejected, admin.join_rejected)
+            await server.serve_joined(Verbs.agents, admin.agents, admin.join_agents)
+            await server.serve(Verbs.identity, simulating.identity)
+            await server.serve(Verbs.categorize, simulating.categorize)
+            await server.serve(Verbs.trust, simulating.trust)
+            await server.serve(Verbs.shortlist, simulating.shortlist)
+            await server.serve(Verbs.lookup, simulating.lookup)
+            await server.serve(Verbs.episodes, simulating.episodes)
+            await server.serve(Verbs.pairing, simulating.pairing)
+            await server.serve_joined(Verbs.due, admin.due, admin.join_due)
             await server.refuse_dotted_agents()
             own = subjects.status(health.name_of(live.shard))
             await server.on(own, lambda _: health.of_this_shard(live))
@@ -73,10 +68,10 @@ async def run(bus: Bus) -> None:
 
 async def _model(bus: Bus) -> Model:
     """An endpoint may be away for a while. Keywords can answer meanwhile, if it was used before."""
-    settings = ModelSettings.from_environment()
-    if not settings.url:
-        return await asyncio.to_thread(load_model, settings)
-    model = EndpointModel(settings.model, settings.url, settings.api_key)
+    chosen = ModelSettings.from_environment()
+    if not chosen.url:
+        return await asyncio.to_thread(load_model, chosen)
+    model = EndpointModel(chosen.model, chosen.url, chosen.api_key)
 
     async def waiting() -> ServiceStatus:
         return ServiceStatus("recall", False, None if bus.problems.current() else STARTING)
@@ -89,7 +84,7 @@ async def _model(bus: Bus) -> Model:
                 return model
             with suppress(Unavailable):  # the status shows that the connection is down
                 before = await current_space(bus)
-                if (before.model, before.revision) == (settings.model, endpoint.REVISION):
+                if (before.model, before.revision) == (chosen.model, endpoint.REVISION):
                     model.dimensions = before.dimensions
                     return model
             await asyncio.sleep(1)

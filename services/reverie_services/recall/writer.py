@@ -6,15 +6,14 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from reverie import events, times
-from reverie.embedding.vectors import compact_embedding
-from reverie.errors import InvalidInput, Rejected, in_doubt_if
-from reverie.hrm.erasure import was_erased
-from reverie.hrm.fold import Voided, admit
-from reverie.hrm.medium import Hrm
-from reverie.hrm.strays import REJECTED
-from reverie.ids import default_memory_id, derived_id, key_of
-from reverie.log import subjects
+from reverie.protocol import events, subjects, times
+from reverie.protocol.errors import InvalidInput, Rejected, in_doubt_if
+from reverie.protocol.ids import default_memory_id, derived_id, key_of
+from reverie_engine.embedding.vectors import compact_embedding
+from reverie_engine.hrm.erasure import was_erased
+from reverie_engine.hrm.fold import Voided, admit
+from reverie_engine.hrm.skipped import REJECTED
+from reverie_engine.hrm.tables import Hrm
 from reverie_services.recall.live import Live
 
 _SLICE = 64  # events stored at a time, so that a large write takes turns with others
@@ -65,7 +64,7 @@ class Writer:
         )
         with in_doubt_if(bool(new)):
             await live.follower.reach(max(sequences, default=0))
-            hrm = await live.residence.hrm(agent)
+            hrm = await live.agents.hrm(agent)
             folded = iter([_outcome(hrm, *pair) for pair in zip(new, sequences, strict=True)])
             await self.write(agent, _overtaken(hrm, new))
         return [outcome or next(folded) for outcome in known]
@@ -92,13 +91,13 @@ class Foresight:
 
     def _check(self, event: events.Event) -> None:
         memory_id, sources = getattr(event, "memory_id", None), _sources(event)
-        ts = events.moment_of(event.ts, "ts")
+        ts = events.effective_ts(event.ts, self._now)
         if self._touched.isdisjoint([memory_id, *sources]):
             _, ts = admit(self._hrm, event, self._now)
         if any(name not in self._touched and was_erased(self._hrm, name) for name in sources):
             raise Voided
         if not (self._history and memory_id and event.ts):
-            events.check_lifetime(event, self._now if ts is None else min(ts, self._now))
+            events.check_lifetime(event, min(ts, self._now))
 
 
 def applied_at(hrm: Hrm, event: events.Event) -> int | None:
@@ -118,15 +117,17 @@ def _memory_of(hrm: Hrm, event: events.Event) -> str:
 
 
 def _sources(event: events.Event) -> list[str]:
-    if isinstance(event, events.Noted):
+    if isinstance(event, events.JournalEvent):
         return event.sources()
     return getattr(event, "derived_from", None) or []
 
 
-def _overtaken(hrm: Hrm, stored: list[events.Event]) -> list[events.Erase]:
+def _overtaken(hrm: Hrm, stored: list[events.Event]) -> list[events.EraseEvent]:
     """An erase for each memory whose source was erased while it was on its way to the log."""
     return [
-        events.Erase(_memory_of(hrm, event), event_id=derived_id(f"{event.event_id}//overtaken"))
+        events.EraseEvent(
+            _memory_of(hrm, event), event_id=derived_id(f"{event.event_id}//overtaken")
+        )
         for event in stored
         if isinstance(event, events.Attributes) and event.derived_from
         if any(was_erased(hrm, name) for name in event.derived_from)
@@ -135,9 +136,9 @@ def _overtaken(hrm: Hrm, stored: list[events.Event]) -> list[events.Erase]:
 
 
 def _outcome(hrm: Hrm, event: events.Event, seq: int) -> Outcome:
-    stray = hrm.strays.at_seq(seq)
-    if stray is None:
+    skip = hrm.skipped.at_seq(seq)
+    if skip is None:
         return Outcome(seq, refusal=Voided() if applied_at(hrm, event) is None else None)
-    if hrm.strays.state.values[stray] == REJECTED:
-        return Outcome(seq, refusal=Rejected(hrm.strays.kind_and_reason(stray)[1]))
+    if hrm.skipped.state.values[skip] == REJECTED:
+        return Outcome(seq, refusal=Rejected(hrm.skipped.kind_and_reason(skip)[1]))
     return Outcome(applied_at(hrm, event) or seq, duplicate=True)

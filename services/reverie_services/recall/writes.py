@@ -4,19 +4,19 @@ import uuid
 
 from msgspec import Struct
 
-from reverie import events
-from reverie.api import replies, requests
-from reverie.decoding import decode
-from reverie.errors import InvalidInput, Rejected
-from reverie.hrm.fold import parse
-from reverie.hrm.medium import Hrm
-from reverie.hrm.rows import NO_ROW, TOMBSTONE
-from reverie.ids import default_memory_id, key_of
+from reverie.protocol import events
+from reverie.protocol.decoding import decode
+from reverie.protocol.errors import InvalidInput, Rejected
+from reverie.protocol.ids import default_memory_id, key_of
+from reverie.protocol.writes import Append, Appended, RememberMany, Written, WrittenMany, name_event
+from reverie_engine.hrm.fold import parse
+from reverie_engine.hrm.rows import NO_ROW, TOMBSTONE
+from reverie_engine.hrm.tables import Hrm
 from reverie_services.recall.live import Live
-from reverie_services.recall.turns import map_in_turns
+from reverie_services.recall.stepwise import map_in_turns
 from reverie_services.recall.writer import Foresight, Outcome, Writer
 
-Version = events.Remember | events.Revise
+Version = events.RememberEvent | events.ReviseEvent
 
 
 class _Kind(Struct):
@@ -27,13 +27,13 @@ class Writes:
     def __init__(self, live: Live, writer: Writer) -> None:
         self._live, self._writer = live, writer
 
-    async def remember(self, agent: str, event: Version) -> replies.Written:
+    async def remember(self, agent: str, event: Version) -> Written:
         self._check_embedding(event)
         outcome = await self._writer.write_one(agent, event)
-        hrm = self._live.residence.projection.hrm(agent)
-        return replies.Written(_memory_id(hrm, event, outcome), outcome.seq)
+        hrm = self._live.agents.projection.hrm(agent)
+        return Written(_memory_id(hrm, event, outcome), outcome.seq)
 
-    async def remember_many(self, agent: str, many: requests.RememberMany) -> replies.WrittenMany:
+    async def remember_many(self, agent: str, many: RememberMany) -> WrittenMany:
         """All are checked before any is stored."""
         many.event_id = many.event_id or str(uuid.uuid4())
         many.name_events()
@@ -54,7 +54,7 @@ class Writes:
 
         ids = await map_in_turns(checked_id, range(len(many.memories)))
         if many.dry_run:
-            return replies.WrittenMany(ids, hrm.progress.seq)
+            return WrittenMany(ids, hrm.progress.seq)
         outcomes = await self._writer.write(agent, many.memories)
         if refused := [index for index, outcome in enumerate(outcomes) if outcome.refusal]:
             # Only an erase or an expiry in the midst of the write leads here.
@@ -62,13 +62,13 @@ class Writes:
                 f"all are stored but for {', '.join(map(many.label, refused))}: "
                 f"{outcomes[refused[0]].refusal}"
             )
-        hrm = self._live.residence.projection.hrm(agent)
+        hrm = self._live.agents.projection.hrm(agent)
         for index, outcome in enumerate(outcomes):
             if outcome.duplicate:  # perhaps of an earlier one in this request
                 ids[index] = _memory_id(hrm, many.memories[index], outcome)
-        return replies.WrittenMany(ids, max((outcome.seq for outcome in outcomes), default=0))
+        return WrittenMany(ids, max((outcome.seq for outcome in outcomes), default=0))
 
-    async def append(self, agent: str, request: requests.Append) -> replies.Appended:
+    async def append(self, agent: str, request: Append) -> Appended:
         valid: dict[int, events.Event] = {}
         rejected: dict[int, str] = {}
         for index, raw in enumerate(map(bytes, request.events)):
@@ -78,7 +78,7 @@ class Writes:
                     raise InvalidInput(f"{kind} events cannot be appended: use the erase verb")
                 event = parse(kind, raw)
                 self._check_embedding(event)
-                requests.name_event(event, request.event_id, index)
+                name_event(event, request.event_id, index)
                 valid[index] = event
             except InvalidInput as error:
                 rejected[index] = str(error)
@@ -87,11 +87,11 @@ class Writes:
             if outcome.refusal:
                 rejected[index] = str(outcome.refusal)
         duplicates = sum(outcome.duplicate for outcome in outcomes)
-        return replies.Appended(
+        return Appended(
             accepted=len(request.events) - len(rejected) - duplicates,
             duplicates=duplicates,
             rejected=dict(sorted(rejected.items())),
-            seq=(await self._live.residence.hrm(agent)).progress.seq,
+            seq=(await self._live.agents.hrm(agent)).progress.seq,
         )
 
     def _check_embedding(self, event: events.Event) -> None:
@@ -113,6 +113,6 @@ def _memory_id(hrm: Hrm, event: Version, outcome: Outcome) -> str:
     row = hrm.rows.at_seq(outcome.seq)
     if row != NO_ROW and not hrm.rows.flags.values[row] & TOMBSTONE:
         memory_id = hrm.rows.record(row).memory_id
-        if isinstance(event, events.Remember) or memory_id == event.memory_id:
+        if isinstance(event, events.RememberEvent) or memory_id == event.memory_id:
             return memory_id
     raise Rejected("nothing was stored: another write has used this event_id")

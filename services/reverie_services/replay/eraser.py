@@ -6,21 +6,25 @@ shows an erasure to be finished.
 """
 
 import asyncio
+from contextlib import suppress
 
 import msgspec
 import numpy as np
 
-from reverie import events, t3
-from reverie.api.client import Client
-from reverie.hrm.erasure import EVERYTHING, taken_key
-from reverie.hrm.medium import Hrm
-from reverie.hrm.rows import ERASE
-from reverie.log import raft, state, streams, subjects, tail
-from reverie.log.bus import Bus
-from reverie.log.message import Message
-from reverie.replay import snapshots
-from reverie.replay.keeping import snapshot_agent
-from reverie.replay.projection import Projection, current_space
+from reverie.client.client import Client
+from reverie.protocol import events, subjects, t3
+from reverie.protocol.decoding import decode
+from reverie.protocol.errors import InvalidInput
+from reverie_engine.hrm.erasure import EVERYTHING, taken_key
+from reverie_engine.hrm.rows import ERASE
+from reverie_engine.hrm.tables import Hrm
+from reverie_engine.log import state, streams, tail
+from reverie_engine.log.bus import Bus
+from reverie_engine.messages import Message
+from reverie_engine.storage import snapshots
+from reverie_engine.storage.projection import Projection, current_space
+from reverie_engine.storage.snapshotting import snapshot_agent
+from reverie_services.replay import raft
 
 _RECORD_SIZE = 10_000  # sequences and hashes that fit one message
 _DELETIONS_A_TURN = 16
@@ -55,7 +59,7 @@ async def erase(bus: Bus, agent: str, keep: int, turns: asyncio.Lock) -> int:
         await raft.compact_log(bus, stream)
     if erase_rows and await state.get(bus, state.WORLDS_HAS_RUN, bool):
         await Client(bus, None).sync_worlds()
-    await _append(bus, agent, events.Erased(completed=projection.log.seq))
+    await _append(bus, agent, events.ErasedEvent(completed=projection.log.seq))
     if stored and not clean:  # so that the next start is as quick as before
         await snapshot_agent(await projection.advanced(agent), agent, keep)
     return len(doomed)
@@ -83,12 +87,12 @@ async def _record_doomed(projection: Projection, agent: str) -> tuple[Projection
         hashes += [taken_key(name).hex() for name in taken]
         for start in range(0, max(len(sequences), len(hashes)), _RECORD_SIZE):
             part = slice(start, start + _RECORD_SIZE)
-            await _append(projection.bus, agent, events.Erased(sequences[part], hashes[part]))
+            await _append(projection.bus, agent, events.ErasedEvent(sequences[part], hashes[part]))
         named.update(sequences)
         projection = await projection.advanced(agent)
 
 
-async def _append(bus: Bus, agent: str, record: events.Erased) -> None:
+async def _append(bus: Bus, agent: str, record: events.ErasedEvent) -> None:
     await bus.store([(subjects.memory_event(agent, "erased"), msgspec.json.encode(record))])
 
 
@@ -103,16 +107,24 @@ async def _announcements(bus: Bus, hrm: Hrm, erase_rows: list[int]) -> list[int]
 
     def collect(messages: list[Message]) -> None:
         for message in messages:
-            event = t3.parse(message.data)
-            row = max(erased.get(event.memory_id or EVERYTHING, -1), erased.get(EVERYTHING, -1))
+            event = _fields_of(message)
+            row = max(
+                erased.get(str(event.get("memory_id", EVERYTHING)), -1), erased.get(EVERYTHING, -1)
+            )
             if row < 0:
                 continue
             # Recall may announce a version after the erase that ended it was stored.
-            ours = event.producer == events.T3_PRODUCER
-            if message.stored_ns // 1000 <= rows.stored_at.values[row] or (
-                ours and (event.log_seq or 0) < rows.seq.values[row]
-            ):
+            log_seq = event.get("log_seq") if event.get("producer") == t3.PRODUCER else None
+            ended = isinstance(log_seq, int) and log_seq < rows.seq.values[row]
+            if ended or message.stored_ns // 1000 <= rows.stored_at.values[row]:
                 found.append(message.seq)
 
     await tail.read(bus, streams.T3, collect, subject=subjects.t3("written", hrm.agent))
     return found
+
+
+def _fields_of(message: Message) -> dict[str, object]:
+    """Untyped, since an event that no reader accepts may hold the text all the same."""
+    with suppress(InvalidInput):
+        return decode(message.data, dict[str, object])
+    return {}

@@ -5,16 +5,17 @@ from contextlib import suppress
 
 from nats.aio.msg import Msg
 
-from reverie import settings, times
-from reverie.api.replies import Figures, ServiceStatus
-from reverie.api.server import Server
-from reverie.errors import ReverieError
-from reverie.ids import is_agent
-from reverie.log import streams, subjects
-from reverie.log.bus import Bus, stop
-from reverie.log.lease import under_lease
-from reverie.replay import keeping, snapshots
-from reverie.substrate import history
+from reverie.client.tasks import stop
+from reverie.protocol import subjects, times
+from reverie.protocol.admin import Figures, ServiceStatus
+from reverie.protocol.errors import ReverieError
+from reverie.protocol.ids import is_agent
+from reverie_engine import settings
+from reverie_engine.log import streams
+from reverie_engine.log.bus import Bus
+from reverie_engine.log.lease import under_lease
+from reverie_engine.serving.server import Server
+from reverie_engine.storage import snapshots, snapshotting, substrate_history
 from reverie_services.replay.eraser import erase
 
 YIELDS_CPU = True
@@ -27,8 +28,8 @@ _SNAPSHOTS = "taking snapshots"
 class Replay:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._interval = settings.seconds("REVERIE_SNAPSHOT_INTERVAL", 3600)
-        self._keep = settings.whole("REVERIE_SNAPSHOT_KEEP", keeping.DEFAULT_KEEP, least=1)
+        self._interval = settings.snapshot_interval()
+        self._keep = settings.snapshots_kept()
         self._erasing: dict[str, asyncio.Task[None]] = {}
         self._room, self._turns = asyncio.Semaphore(_ERASURES_AT_ONCE), asyncio.Lock()
         self._snapshots = self._erased = 0
@@ -61,7 +62,7 @@ class Replay:
     async def snapshot_on_schedule(self) -> None:
         if not self._interval:
             return
-        changes, delay = keeping.Changes(self._bus), self._interval
+        changes, delay = snapshotting.ChangedAgents(self._bus), self._interval
         with suppress(ReverieError):  # then it waits a whole interval
             delay -= await self._seconds_since_last_round()
         try:
@@ -70,8 +71,8 @@ class Replay:
                 delay = min(self._interval, _RETRY_SECONDS)
                 with self._bus.problems.attempt(_SNAPSHOTS):
                     agents = await changes.agents()
-                    await keeping.snapshot_agents(self._bus, agents, self._keep, self._count)
-                    if stored := await history.snapshot(self._bus, if_changed=True):
+                    await snapshotting.snapshot_agents(self._bus, agents, self._keep, self._count)
+                    if stored := await substrate_history.snapshot(self._bus, if_changed=True):
                         self._count(stored)
                     delay = self._interval
         finally:

@@ -5,18 +5,27 @@ from contextlib import suppress
 
 import msgspec
 
-from reverie.api import observing, replies, requests
-from reverie.api.server import Server, run_together
-from reverie.api.verbs import Verbs
-from reverie.errors import Unavailable
-from reverie.events import moment_of
-from reverie.log import streams, subjects
-from reverie.log.bus import Bus
-from reverie.log.follower import Follower
-from reverie.log.message import Checkpoint, Message
-from reverie.substrate import history
-from reverie.substrate.collective import Collective
-from reverie.substrate.timeline import timeline
+from reverie.protocol import subjects
+from reverie.protocol.admin import (
+    Figures,
+    Moment,
+    Rejections,
+    ServiceStatus,
+    SubstrateStatus,
+    Timeline,
+)
+from reverie.protocol.errors import Unavailable
+from reverie.protocol.events import moment_of
+from reverie.protocol.verb import Request
+from reverie.protocol.verbs import Verbs
+from reverie_engine.log import streams
+from reverie_engine.log.bus import Bus
+from reverie_engine.log.follower import Follower
+from reverie_engine.messages import Checkpoint, Message
+from reverie_engine.serving.server import Server, run_together
+from reverie_engine.storage import substrate_history
+from reverie_engine.substrate.collective import Collective
+from reverie_services.substrate.timeline import timeline
 
 _REPORT_GAP_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 30
@@ -27,11 +36,11 @@ class Substrate:
         self._bus = bus
         self._collective = Collective()
         self._changed = asyncio.Event()
-        self._timeline: tuple[int, observing.Timeline] | None = None
+        self._timeline: tuple[int, Timeline] | None = None
         self.follower = Follower(bus, streams.SUBSTRATE, self._load, self._apply)
 
     async def _load(self) -> Checkpoint:
-        self._collective, position = await history.load(self._bus)
+        self._collective, position = await substrate_history.load(self._bus)
         self._timeline = None
         self._changed.set()
         return position
@@ -52,27 +61,27 @@ class Substrate:
                     await self._bus.send(subjects.PHI, body)
             await asyncio.sleep(_REPORT_GAP_SECONDS)
 
-    async def state(self, _: str, request: requests.Moment) -> replies.SubstrateStatus:
+    async def state(self, _: str, request: Moment) -> SubstrateStatus:
         await self.follower.fresh()
         at = moment_of(request.at, "at", upper=True)
         if at is None or at >= self._collective.tally.latest_ts:
             return self._collective.status()
-        return (await history.load(self._bus, at))[0].status()
+        return (await substrate_history.load(self._bus, at))[0].status()
 
-    async def timeline(self, _: str, request: requests.Request) -> observing.Timeline:
+    async def timeline(self, _: str, request: Request) -> Timeline:
         seq = await self.follower.fresh()
         if self._timeline is None or self._timeline[0] != seq:
             self._timeline = seq, await timeline(self._bus)
         return self._timeline[1]
 
-    async def rejected(self, _: str, request: requests.Request) -> replies.Rejections:
+    async def rejected(self, _: str, request: Request) -> Rejections:
         await self.follower.fresh()
-        return replies.Rejections(self._collective.tally.rejections, None)
+        return Rejections(self._collective.tally.rejections, None)
 
-    async def status(self) -> replies.ServiceStatus:
+    async def status(self) -> ServiceStatus:
         state, problem = self._collective.status(), self.follower.problem
-        figures: replies.Figures = {"wavefronts": state.wavefronts, "phi": state.phi}
-        return replies.ServiceStatus("substrate", problem is None, problem, figures)
+        figures: Figures = {"wavefronts": state.wavefronts, "phi": state.phi}
+        return ServiceStatus("substrate", problem is None, problem, figures)
 
 
 async def run(bus: Bus) -> None:

@@ -6,11 +6,11 @@ from itertools import combinations
 
 import numpy as np
 
-from reverie import terms
-from reverie.api.replies import Memory
-from reverie.api.simulation import Association, ShortRow
-from reverie.embedding.vectors import dequantise
-from reverie.simulation.seeds import Mix, memory_fields
+from reverie.protocol.simulation import Association, ShortRow
+from reverie.protocol.views import Memory
+from reverie_engine.embedding.vectors import dequantise
+from reverie_engine.simulation.seeds import Mix, memory_fields
+from reverie_engine.text import terms
 
 MOST = 5
 RELATED = (0.2, 0.95)  # cosines: below is chance, and above is the same thing said twice

@@ -1,34 +1,34 @@
 """Answers `wander`, and wanders for idle agents."""
 
-from reverie import events
-from reverie.api.client import Client
-from reverie.api.server import Server
-from reverie.api.simulation import Wander, Wandered
-from reverie.api.verbs import Verbs
-from reverie.background import when_idle
-from reverie.log.bus import Bus
-from reverie.simulation import scenes
-from reverie.simulation.pathway import Pathway
-from reverie.simulation.seeds import WANDER
+from reverie.client.client import Client
+from reverie.protocol import events
+from reverie.protocol.simulation import Wander, WanderReply
+from reverie.protocol.verbs import Verbs
+from reverie_engine.log.bus import Bus
+from reverie_engine.serving.idle_jobs import when_idle
+from reverie_engine.serving.server import Server
+from reverie_engine.serving.simulation_run import SimulationRun
+from reverie_engine.simulation import scenes
+from reverie_engine.simulation.seeds import WANDER
 from reverie_services.wander.associations import associate
 
 
-async def wander(client: Client, request: Wander) -> Wandered:
-    pathway = await Pathway.begin(client, request, WANDER)
-    found, view = associate(pathway.mix), pathway.gathered.view
-    trace = [pathway.mix.step, {"step": "ASSOCIATE", "associations": len(found)}]
-    reply = Wandered(pathway.mix.seeds, found, trace, None, view.seq, view)
+async def wander(client: Client, request: Wander) -> WanderReply:
+    run = await SimulationRun.begin(client, request, WANDER)
+    found, view = associate(run.mix), run.gathered.view
+    trace = [run.mix.step, {"step": "ASSOCIATE", "associations": len(found)}]
+    reply = WanderReply(run.mix.seeds, found, trace, None, view.seq, view)
     if request.persist and found:
         pair = found[0].memories
         first, second = (scenes.cited(memory, scenes.best_quote(memory)) for memory in pair)
         text = f"An imagined connection: {first} may have to do with {second}."
-        synthesis = pathway.synthetic("synthesis", text, pair)
+        synthesis = run.synthetic("synthesis", text, pair)
         links = [
-            events.Link(one.memories[0].memory_id, one.memories[1].memory_id, one.similarity)
+            events.LinkEvent(one.memories[0].memory_id, one.memories[1].memory_id, one.similarity)
             for one in found
         ]
         reply.memory_id = synthesis.memory_id
-        reply.seq = (await pathway.record([synthesis, *links])).seq
+        reply.seq = (await run.record([synthesis, *links])).seq
     return reply
 
 

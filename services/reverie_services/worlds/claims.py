@@ -10,8 +10,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from reverie import terms
-from reverie.ids import code_of
+from reverie.protocol.ids import code_of
+from reverie_engine.text import terms
 from reverie_services.worlds import lexicon
 
 _MAX_WORDS = 28

@@ -2,7 +2,7 @@
 
 import re
 
-from reverie.terms import keywords
+from reverie_engine.text.terms import keywords
 
 
 def _stems(words: str) -> frozenset[str]:

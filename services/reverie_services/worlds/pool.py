@@ -6,19 +6,20 @@ from collections.abc import Callable
 import numpy as np
 import structlog
 
-from reverie.decoding import decode
-from reverie.embedding.space import Vector
-from reverie.embedding.vectors import quantise, unit
-from reverie.errors import InvalidInput, Unavailable, described
-from reverie.events import T3_PRODUCER, moment_of
-from reverie.hrm.columns import Array
-from reverie.ids import key_of
-from reverie.log import streams, subjects
-from reverie.log.message import Checkpoint, Message
-from reverie.times import DAY
+from reverie.protocol import subjects, t3
+from reverie.protocol.decoding import decode
+from reverie.protocol.errors import InvalidInput, Unavailable, described
+from reverie.protocol.events import moment_of
+from reverie.protocol.ids import key_of
+from reverie.protocol.times import DAY
+from reverie.protocol.vectors import Vector
+from reverie_engine.embedding.vectors import quantise, unit
+from reverie_engine.hrm.columns import Array
+from reverie_engine.log import streams
+from reverie_engine.messages import Checkpoint, Message
 from reverie_services.worlds import events, store
+from reverie_services.worlds.claim_groups import ClaimGroups
 from reverie_services.worlds.claims import claims_in, is_small_talk
-from reverie_services.worlds.gatherings import Gatherings
 
 RETENTION = 365 * DAY
 _IN_POOL = "outcome IN ('pooled', 'evidence')"
@@ -38,7 +39,7 @@ class Pool:
         self.database, self._model, self._embed = database, model, embed
         self.skipped = 0  # promotions and decisions that could not be read
         self._run = database.execute
-        self.gatherings = Gatherings(database, self._vector_of)
+        self.groups = ClaimGroups(database, self._vector_of)
 
     def observe(self, messages: list[Message]) -> None:
         self._apply(streams.T3, messages, self._observe, self._set_aside)
@@ -119,23 +120,23 @@ class Pool:
         _, _, kind, workspace = message.subject.split(".")
         if kind not in ("written", "forgotten"):
             raise InvalidInput("unknown kind; the kinds are written and forgotten")
-        event = decode(message.data, events.Written if kind == "written" else events.Forgotten)
+        event = decode(message.data, t3.MemoryWritten if kind == "written" else t3.MemoryForgotten)
         if not 0 <= (event.log_seq or 0) < 2**63:
             raise InvalidInput("log_seq is out of range")
-        if isinstance(event, events.Written):
+        if isinstance(event, t3.MemoryWritten):
             self._written(workspace, message, event)
-        elif isinstance(event, events.Forgotten):
+        elif isinstance(event, t3.MemoryForgotten):
             self._forgotten(workspace, message, event)
 
     def _set_aside(self, message: Message, reason: str) -> None:
         workspace = subjects.workspace_of(message.subject)
-        self._record(workspace, message, events.Pointer(memory_id=""), "set_aside", reason)
+        self._record(workspace, message, t3.MemoryPointer(memory_id=""), "set_aside", reason)
 
     def _record(
         self,
         workspace: str,
         message: Message,
-        event: events.Pointer,
+        event: t3.MemoryPointer,
         outcome: str,
         reason: str | None,
         body: tuple[object, ...] = (None,) * 6,
@@ -148,7 +149,7 @@ class Pool:
             self._run(f"INSERT OR IGNORE INTO events VALUES (?{',?' * 13})", values).rowcount
         )
 
-    def _written(self, workspace: str, message: Message, event: events.Written) -> None:
+    def _written(self, workspace: str, message: Message, event: t3.MemoryWritten) -> None:
         recorded_at = moment_of(event.recorded_at, "recorded_at") or message.stored_ns // 1000
         occurred_at = moment_of(event.occurred_at, "occurred_at") or recorded_at
         expires_at = moment_of(event.expires_at, "expires_at")
@@ -165,9 +166,9 @@ class Pool:
             new = self._record(workspace, message, event, "discarded", reason)
         else:
             claims = claims_in(text, source)
-            usable = claims and event.vectors and event.embedding_model == self._model
+            usable = claims and event.embedding_model == self._model
             conversation = None if event.conversation is None else str(event.conversation)
-            vector = event.vectors[0].int8 if usable else None
+            vector = event.vectors[0].int8 if usable and event.vectors else None
             body = (text or None, source, conversation, occurred_at, expires_at, vector)
             new = self._record(
                 workspace, message, event, "pooled", None if text else "no body", body
@@ -184,9 +185,9 @@ class Pool:
         version = _event_id(event, message) if event.log_seq is None else str(event.log_seq)
         for claim in claims:
             cited = events.Citation(event.memory_id, version, claim.start)
-            self.gatherings.add(workspace, message.seq, cited, occasion, claim)
+            self.groups.add(workspace, message.seq, cited, occasion, claim)
 
-    def _forgotten(self, workspace: str, message: Message, event: events.Forgotten) -> None:
+    def _forgotten(self, workspace: str, message: Message, event: t3.MemoryForgotten) -> None:
         if not (event.memory_id or event.all):
             raise InvalidInput("it has no memory_id")
         reason = "it was erased" if event.erased else "it was forgotten"
@@ -194,7 +195,7 @@ class Pool:
             return
         ended = "workspace = ? AND coalesce(log_seq <= ?, 1)"
         # Recall announces no version of a memory between its erase and the news of that.
-        final = event.erased and event.producer == T3_PRODUCER
+        final = event.erased and event.producer == t3.PRODUCER
         values: list[object] = [workspace, None if final else event.log_seq]
         if not event.all:
             ended, values = f"{ended} AND memory_id = ?", [*values, event.memory_id]
@@ -205,7 +206,7 @@ class Pool:
     def _withdraw(self, condition: str, values: list[object], reason: str) -> None:
         query = f"SELECT seq FROM events WHERE {condition} AND +{_IN_POOL}"
         for (seq,) in self._run(query, values).fetchall():
-            self.gatherings.withdraw(seq)
+            self.groups.withdraw(seq)
             self._run(
                 "UPDATE events SET outcome = 'withdrawn', reason = ?, content = NULL, "
                 "source = NULL, conversation = NULL, occurred_at = NULL, expires_at = NULL, "
@@ -226,7 +227,7 @@ class Pool:
             "INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, ?, ?)",
             [*row, message.stored_ns // 1000],
         )
-        self.gatherings.reassess_rule(event.rule_id)
+        self.groups.reassess_rule(event.rule_id)
 
     def _vector_of(self, seq: int) -> Array | None:
         codes, text = self._run(
@@ -242,5 +243,5 @@ class Pool:
         return unit(np.frombuffer(codes, np.int8).astype(np.float32)) if codes else None
 
 
-def _event_id(event: events.Pointer, message: Message) -> str:
+def _event_id(event: t3.MemoryPointer, message: Message) -> str:
     return event.event_id or key_of(message.subject.encode() + message.data).hex()

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from reverie import terms
-from reverie.api import paging, worlds
-from reverie.events import moment_of
-from reverie.times import NEVER, to_datetime
+from reverie.protocol import paging, worlds
+from reverie.protocol.events import moment_of
+from reverie.protocol.times import NEVER, to_datetime
+from reverie_engine.text import terms
 from reverie_services.worlds.claims import Claim
 from reverie_services.worlds.pool import Pool
 
@@ -37,8 +37,8 @@ def rules(pool: Pool, workspace: str, request: worlds.Rules, max_bytes: int) -> 
 def rule_at(
     pool: Pool, workspace: str, row: Any, cut: int | None = None, wanted: str | None = None
 ) -> worlds.Rule | None:
-    """The gathering as a rule, with the last decision by the cut; None if it is not as wanted."""
-    gathering, rule_id, status = row
+    """The group as a rule, with the last decision by the cut; None if it is not as wanted."""
+    group, rule_id, status = row
     decision = pool.database.execute(
         "SELECT status, stored_at FROM decisions WHERE rule_id = ? AND workspace = ? "
         "AND stored_at <= ? ORDER BY seq DESC",
@@ -47,20 +47,18 @@ def rule_at(
     status = decision[0] if decision else status
     if status == "decided" or wanted not in (None, status):
         return None
-    members = _members(pool, gathering)
+    members = _members(pool, group)
     with pool.database:  # this may store vectors
-        central = pool.gatherings.central([member[0] for member in members[:_WORDINGS]])
+        central = pool.groups.central([member[0] for member in members[:_WORDINGS]])
     members.insert(0, members.pop(central))
-    against = [
-        one for other in pool.gatherings.opponents(gathering) for one in _members(pool, other)
-    ]
+    against = [one for other in pool.groups.opponents(group) for one in _members(pool, other)]
     return worlds.Rule(
         rule_id,
         _statement(*members[0][2:]),
         status,
         evidence=list(dict.fromkeys(member[1] for member in members)),
         against=list(dict.fromkeys(member[1] for member in against[:_LISTED])),
-        support=pool.gatherings.support(gathering),
+        support=pool.groups.support(group),
         decided_at=to_datetime(decision[1]) if decision else None,
     )
 
@@ -89,11 +87,11 @@ def observations(
     return worlds.ObservationList(page, cursor)
 
 
-def _members(pool: Pool, gathering: int) -> list[Any]:
+def _members(pool: Pool, group: int) -> list[Any]:
     return pool.database.execute(
         "SELECT seq, memory_id, content, source, claim FROM claims JOIN events USING (seq) "
         f"WHERE gathering = ? ORDER BY seq LIMIT {_LISTED}",
-        [gathering],
+        [group],
     ).fetchall()
 
 

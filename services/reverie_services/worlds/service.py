@@ -11,19 +11,20 @@ from typing import Any
 import msgspec
 import structlog
 
-from reverie import settings, times
-from reverie.api import requests, worlds
-from reverie.api.replies import Figures, ServiceStatus
-from reverie.api.server import Handler, Server
-from reverie.api.verbs import R, Verbs
-from reverie.embedding.models import load_model
-from reverie.embedding.sources import ModelSettings
-from reverie.errors import Busy, NotFound, Unavailable
-from reverie.hrm.medium import CLOCK_SLACK
-from reverie.log import state, streams, subjects, tail
-from reverie.log.bus import Bus
-from reverie.log.lease import under_lease
-from reverie.log.message import Checkpoint
+from reverie.protocol import subjects, times, worlds
+from reverie.protocol.admin import Figures, ServiceStatus
+from reverie.protocol.errors import Busy, NotFound, Unavailable
+from reverie.protocol.verb import R, Request
+from reverie.protocol.verbs import Verbs
+from reverie_engine import settings
+from reverie_engine.embedding.models import load_model
+from reverie_engine.embedding.sources import ModelSettings
+from reverie_engine.hrm.tables import CLOCK_SLACK
+from reverie_engine.log import state, streams, tail
+from reverie_engine.log.bus import Bus
+from reverie_engine.log.lease import under_lease
+from reverie_engine.messages import Checkpoint
+from reverie_engine.serving.server import Handler, Server
 from reverie_services.worlds import events, reading, store
 from reverie_services.worlds.pool import Pool
 
@@ -133,7 +134,7 @@ class Worlds:
     async def decide(self, workspace: str, request: worlds.Decide) -> worlds.Decided:
         await self._catch_up()
         with self._pool.database:
-            self._pool.gatherings.promote(
+            self._pool.groups.promote(
                 self._find(workspace, request.rule_id)[0], workspace, request.rule_id
             )
         await self._publish_promotions()
@@ -148,7 +149,7 @@ class Worlds:
         assert rule is not None
         return worlds.Decided(rule)
 
-    async def sync(self, _: str, request: requests.Request) -> worlds.Synced:
+    async def sync(self, _: str, request: Request) -> worlds.Synced:
         await self._catch_up()
         self._pool.scrub_if_needed()
         return worlds.Synced(self._tails[streams.T3].position)

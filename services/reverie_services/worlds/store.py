@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import structlog
 
-from reverie.log.message import START, Checkpoint
+from reverie_engine.messages import START, Checkpoint
 
 # Raise this when the schema or the reading of claims changes, and the file is rebuilt.
 VERSION = 1

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
-from reverie.errors import Unavailable
+from reverie.protocol.errors import Unavailable
+from reverie_engine import settings
 
 NAME = "nats-server"
 _OLDEST = (2, 10)  # the first that can fsync a write before it acknowledges it
@@ -17,7 +18,7 @@ _SYSTEM_FOLDER = "/usr/sbin"  # Debian's choice, which is not on an ordinary use
 
 def find() -> str:
     """The path of the server that NATS_SERVER_BIN names, else of the first that will do."""
-    name = chosen()
+    name = settings.nats_server()
     folders = [*os.get_exec_path(), _SYSTEM_FOLDER, str(installed_path().parent)]
     if name:
         found = [shutil.which(name, path=os.pathsep.join(folders))]
@@ -53,10 +54,6 @@ def check(path: str | Path) -> None:
             f"{path} is version {major}.{minor}, which can lose acknowledged writes in a power "
             f"cut: Reverie needs {_OLDEST[0]}.{_OLDEST[1]} or later"
         )
-
-
-def chosen() -> str | None:
-    return os.environ.get("NATS_SERVER_BIN")
 
 
 def installed_path() -> Path:

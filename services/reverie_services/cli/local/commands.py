@@ -15,11 +15,13 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from reverie import settings
-from reverie.api.status import NOT_RUNNING, service_status
-from reverie.embedding.sources import fetch_configured_model
-from reverie.errors import Unavailable
-from reverie.log.bus import DEFAULT_URL, open_bus
+from reverie.environment import DEFAULT_URL
+from reverie.protocol.admin import NOT_RUNNING
+from reverie.protocol.errors import Unavailable
+from reverie_engine import settings
+from reverie_engine.embedding.sources import fetch_configured_model
+from reverie_engine.log.bus import open_bus
+from reverie_engine.serving.status import service_status
 from reverie_services.cli.output import note
 
 if sys.platform == "win32":
@@ -99,7 +101,7 @@ async def join_or_start(chosen: str | None) -> str:
     """
     folder = settings.data_dir(chosen)
     found = instance.running(folder)
-    if not (found or chosen or os.environ.get("REVERIE_DATA_DIR")):
+    if not (found or chosen or settings.chosen_data_dir()):
         with suppress(Unavailable):
             async with open_bus(DEFAULT_URL) as bus:
                 if (await service_status(bus, "recall")).problem != NOT_RUNNING:

@@ -14,7 +14,8 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
-from reverie.errors import Unavailable
+from reverie.protocol.errors import Unavailable
+from reverie_engine import settings
 from reverie_services.cli.local import binary
 from reverie_services.cli.output import note
 
@@ -49,7 +50,7 @@ def install(_: argparse.Namespace) -> None:
     try:
         found = binary.find()
     except Unavailable:
-        if binary.chosen():  # a download would not be used
+        if settings.nats_server():  # a download would not be used
             raise
         found = str(_download())
     print(found)

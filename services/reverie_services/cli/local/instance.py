@@ -15,7 +15,7 @@ from typing import IO
 import msgspec
 from msgspec import Struct, field
 
-from reverie.errors import Unavailable
+from reverie.protocol.errors import Unavailable
 
 _LOCK = "instance.lock"
 

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from reverie.errors import ReverieError
+from reverie.protocol.errors import ReverieError
 from reverie_services.cli.output import note
 
 MAX_BYTES = 5_000_000

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from reverie import settings
-from reverie.errors import InvalidInput, Unavailable
+from reverie.protocol.errors import InvalidInput, Unavailable
+from reverie_engine import settings
 from reverie_services.cli.local import binary
 
 HOST = "127.0.0.1"
@@ -36,7 +36,7 @@ def launch(folder: Path, port: int) -> Launch:
 
 
 def _store_limit() -> int:
-    limit = settings.size("REVERIE_STORE_LIMIT")
+    limit = settings.store_limit()
     if limit is None:
         return NO_LIMIT
     if limit < 1_000_000:

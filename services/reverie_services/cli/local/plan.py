@@ -6,8 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from reverie import settings
-from reverie.errors import InvalidInput
+from reverie.environment import chosen_url
+from reverie.protocol.errors import InvalidInput
+from reverie_engine import settings
 from reverie_services.cli.local import nats_server
 
 
@@ -21,9 +22,7 @@ class Plan(Struct):
     def of(cls, arguments: argparse.Namespace) -> "Plan":
         if arguments.nats_url and arguments.port:
             raise InvalidInput("--port is for a NATS of our own, so it cannot go with --nats-url")
-        theirs = (
-            None if arguments.port else arguments.nats_url or os.environ.get("REVERIE_NATS_URL")
-        )
+        theirs = None if arguments.port else chosen_url(arguments.nats_url)
         port = None if theirs else arguments.port or 4222
         url = theirs or f"nats://{nats_server.HOST}:{port}"
         return cls(

@@ -9,10 +9,14 @@ from contextlib import AsyncExitStack, ExitStack
 from functools import partial
 from typing import IO
 
-from reverie.api.status import NOT_ANSWERING, NOT_RUNNING, service_status
-from reverie.errors import Unavailable
-from reverie.log import streams
-from reverie.log.bus import DEFAULT_URL, Bus, open_bus, stop, without_secrets
+from reverie.client.connection import without_secrets
+from reverie.client.tasks import stop
+from reverie.environment import DEFAULT_URL
+from reverie.protocol.admin import NOT_ANSWERING, NOT_RUNNING
+from reverie.protocol.errors import Unavailable
+from reverie_engine.log import streams
+from reverie_engine.log.bus import Bus, open_bus
+from reverie_engine.serving.status import service_status
 from reverie_services import SERVICES
 from reverie_services.cli.local import instance, logs, nats_server
 from reverie_services.cli.local.children import Children

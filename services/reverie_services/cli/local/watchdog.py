@@ -20,9 +20,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
-from reverie.errors import Unavailable
-from reverie.log import streams
-from reverie.log.bus import JetStreamError, open_bus
+from reverie.protocol.errors import Unavailable
+from reverie_engine.log import streams
+from reverie_engine.log.bus import JetStreamError, open_bus
 from reverie_services.cli.local.logs import report
 
 _FAILED_WRITE = re.compile(

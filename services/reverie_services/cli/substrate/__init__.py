@@ -1,0 +1,1 @@
+"""`reverie substrate`. These commands read its log themselves, and need no service."""

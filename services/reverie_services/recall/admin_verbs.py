@@ -1,0 +1,82 @@
+"""The verbs about all agents. Each shard answers for its own, and any one joins the answers."""
+
+import heapq
+from collections.abc import Sequence
+from itertools import islice
+
+from reverie.protocol import paging, simulation, times
+from reverie.protocol.admin import Agents, Rejections
+from reverie.protocol.ids import is_agent
+from reverie.protocol.views import Page
+from reverie_engine.hrm.tables import CLOCK_SLACK
+from reverie_engine.reading import memories
+from reverie_services.recall.agent_cache import summary_of
+from reverie_services.recall.live import Live
+
+_DUE_AT_ONCE = 2000
+
+
+class AdminHandlers:
+    def __init__(self, live: Live) -> None:
+        self._live = live
+
+    async def agents(self, _: str, request: Page) -> Agents:
+        await self._live.follower.fresh()
+        hrms, away = self._live.agents.hrms, self._live.agents.away
+        names = sorted(n for n in (*hrms, *away) if is_agent(n) and n > (request.cursor or ""))
+        counts = {
+            name: (away.get(name) or summary_of(hrms[name])).count
+            for name in names[: request.limit + 1]
+        }
+        return self.join_agents(request, [Agents([], counts, None)])
+
+    def join_agents(self, request: Page, parts: Sequence[Agents]) -> Agents:
+        counts = {name: count for part in parts for name, count in part.counts.items()}
+        cursors = [part.cursor for part in parts if part.cursor]
+        names = [name for name in sorted(counts) if not cursors or name <= min(cursors)]
+        page = paging.fitting(names[: request.limit], self._live.bus.max_payload // 4)
+        more = cursors or len(page) < len(names)
+        return Agents(page, {name: counts[name] for name in page}, page[-1] if more else None)
+
+    async def rejected(self, agent: str, request: Page) -> Rejections:
+        """Of one agent, or with none named, of all."""
+        hrms = [await self._live.fresh(agent)]
+        if not agent:
+            agents = self._live.agents
+            absent = [name for name, summary in agents.away.items() if summary.rejected]
+            hrms = [await agents.hrm(name) for name in (*agents.hrms, *absent)]
+        after = paging.cursor_numbers(request.cursor, 1)[0] if request.cursor else 0
+        merged = heapq.merge(
+            *(memories.rejections(hrm, after) for hrm in hrms), key=lambda r: r.seq
+        )
+        found = Rejections([*islice(merged, request.limit + 1)], None)
+        return self.join_rejected(request, [found])
+
+    def join_rejected(self, request: Page, parts: Sequence[Rejections]) -> Rejections:
+        cursors = [int(part.cursor) for part in parts if part.cursor]
+        every = sorted((one for part in parts for one in part.rejected), key=lambda one: one.seq)
+        found = [one for one in every if not cursors or one.seq <= min(cursors)]
+        page = paging.fitting(found[: request.limit], self._live.bus.max_payload)
+        return Rejections(page, str(page[-1].seq) if cursors or len(page) < len(found) else None)
+
+    async def due(self, _: str, request: simulation.Due) -> simulation.DueReply:
+        await self._live.follower.fresh()
+        agents = self._live.agents
+        known = {name: own.progress for name, own in agents.away.items()}
+        known |= {name: hrm.progress for name, hrm in agents.hrms.items()}
+        now = times.now()
+        quiet_since = now - request.idle_seconds * times.SECOND
+        due = (
+            (agent, progress.last_fact_seq)
+            for agent in (known if request.agents is None else known.keys() & request.agents)
+            if (progress := known[agent]).last_fact_seq > progress.rested.get(request.job, 0)
+            if not quiet_since < progress.last_fact_at <= now + CLOCK_SLACK
+            if is_agent(agent) and not self._live.announcer.waiting(agent)
+        )
+        return simulation.DueReply(dict(islice(due, _DUE_AT_ONCE)))
+
+    def join_due(
+        self, _: simulation.Due, parts: Sequence[simulation.DueReply]
+    ) -> simulation.DueReply:
+        due = (pair for part in parts for pair in part.agents.items())
+        return simulation.DueReply(dict(islice(due, 4 * _DUE_AT_ONCE)))

@@ -1,0 +1,142 @@
+"""An entity's category, and the evidence for it.
+
+A category is admitted on the word of sources that are trusted enough. Failing that, someone who has
+spoken is an interlocutor. Failing that, an entity that behaves like admitted examples is one too.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, cached_property, partial
+from itertools import islice
+
+import numpy as np
+
+from reverie.protocol import events
+from reverie.protocol.ids import code_of
+from reverie.protocol.simulation import UNKNOWN, Category, Evidence
+from reverie_engine.hrm.columns import Array
+from reverie_engine.hrm.rows import name_code
+from reverie_engine.hrm.view import View
+from reverie_engine.reading.views import viewpoint
+from reverie_engine.text import terms
+from reverie_services.recall.categories.entity_index import EntityIndex, read_row, subject_code
+from reverie_services.recall.categories.statements import entity_key
+
+INTERLOCUTOR = "interlocutor"
+DEFAULT_TRUST = ADMISSION = 0.5
+_EXAMPLES = 2  # admitted ones that an entity must resemble
+_FEW_ENTITIES = 160
+_MENTIONS, _FEATURES = 40, 24  # the newest rows read for each term, and the most terms
+
+
+class Categories:
+    """Categories as one view's facts give them."""
+
+    def __init__(self, view: View) -> None:
+        self._view, self._rows = view, view.hrm.rows
+        self._index = view.hrm.cache(EntityIndex)
+        self._index.catch_up(self._rows)
+        view.hrm.settle()
+        imagined = self._rows.source.view()[: view.size] == name_code(events.SELF_IMAGINATION)
+        self.episodes: Array = view.filtered(view.facts) & ~imagined
+        self.reading = cache(partial(read_row, self._rows))
+
+    def categorize(self, entity: str) -> Category:
+        key = entity_key(entity)
+        category, evidence = self._admitted(key)
+        if category is None and (spoke := self._spoke(key)):
+            category, evidence = INTERLOCUTOR, [*evidence, spoke]
+        if category is None:
+            category, resemblances = self._induced(key)
+            evidence += resemblances
+        return Category(entity, category or UNKNOWN, evidence[-100:], viewpoint(self._view))
+
+    def _admitted(self, key: str) -> tuple[str | None, list[Evidence]]:
+        """None if nothing is admitted, and `UNKNOWN` for a tie."""
+        evidence: dict[tuple[str, str | None], Evidence] = {}
+        for row, category in self._index.statements.get(key, ()):
+            if row < self._view.size and self.episodes[row]:
+                record = self._rows.record(row)
+                evidence[category, record.source] = Evidence(
+                    "stated", category, record.memory_id, record.source
+                )
+        totals: dict[str, float] = defaultdict(float)
+        for (category, source), own in evidence.items():
+            own.trust = self._trust(source)
+            totals[category] += own.trust
+        return _winner(totals, ADMISSION), list(evidence.values())
+
+    def _trust(self, source: str | None) -> float:
+        stated = source and self._view.hrm.journal.latest(
+            events.TrustEvent, self._view.entries, source
+        )
+        return stated.trust if stated else DEFAULT_TRUST
+
+    def _spoke(self, key: str) -> Evidence | None:
+        sources = self._rows.source.view()[: self._view.size]
+        codes = self._index.sources.get(key)
+        if not codes or not (spoken := self.episodes & np.isin(sources, codes)).any():
+            return None
+        record = self._rows.record(int(spoken.argmax()))
+        return Evidence("spoke", INTERLOCUTOR, record.memory_id, record.source)
+
+    def _induced(self, key: str) -> tuple[str | None, list[Evidence]]:
+        if not self._index.statements or not (features := self._features(key)):
+            return None, []
+        others = {
+            entity_key(entity): (entity, row)
+            for feature in sorted(features)[:_FEATURES]
+            for row in self._index.about_stated(self._rows, self._mentions(code_of(feature)))
+            if (entity := self.reading(row).entity)
+        }
+        others = self._few_named | others  # their features may be in metadata alone
+        evidence, totals = [], defaultdict[str, float](float)
+        for other, (name, row) in sorted(others.items()):
+            category = self._admitted(other)[0] if other != key else None
+            shared = features & self._features(other) if category not in (None, UNKNOWN) else set()
+            if category and shared and 2 * len(shared) >= len(features):
+                totals[category] += 1
+                memory_id = self._rows.record(row).memory_id
+                evidence.append(
+                    Evidence(
+                        "resembles", category, memory_id, example=name, features=sorted(shared)
+                    )
+                )
+        return _winner(totals, _EXAMPLES), evidence
+
+    def _features(self, key: str) -> set[str]:
+        """What is said of the entity, in the episodes that are about it."""
+        named = [*islice(self._named(key), _MENTIONS)]
+        rows = np.concatenate([np.array(named, int), *map(self._mentions, terms.terms_of(key)[:1])])
+        rows = rows[self._index.subjects(self._rows, rows) == subject_code(key)]
+        readings = map(self.reading, rows.tolist())
+        about = (one.features for one in readings if entity_key(one.entity or "") == key)
+        return set[str]().union(*about)
+
+    def _named(self, key: str) -> Iterator[int]:
+        """The episodes about the entity that may classify it, newest first."""
+        rows = reversed(self._index.named.get(key, ()))
+        return (row for row in rows if row < self._view.size and self.episodes[row])
+
+    @cached_property
+    def _few_named(self) -> dict[str, tuple[str, int]]:
+        """Each entity that has such an episode, with its newest; none, if they are many."""
+        newest = ((key, row) for key in self._index.named for row in islice(self._named(key), 1))
+        found = {key: (key, row) for key, row in islice(newest, _FEW_ENTITIES + 1)}
+        return found if len(found) <= _FEW_ENTITIES else {}
+
+    def _mentions(self, term: int) -> Array:
+        """The newest episodes that hold the term."""
+        found = np.empty(0, np.int32)
+        for rows in self._view.hrm.postings.runs_with(term):
+            rows = rows[rows < self._view.size]
+            if len(found := np.append(rows[self.episodes[rows]], found)) >= _MENTIONS:
+                break
+        return found[-_MENTIONS:]
+
+
+def _winner(totals: dict[str, float], least: float) -> str | None:
+    ranked = sorted(((round(total, 9), name) for name, total in totals.items()), reverse=True)
+    if not ranked or ranked[0][0] < least:
+        return None
+    return UNKNOWN if ranked[1:] and ranked[1][0] == ranked[0][0] else ranked[0][1]

@@ -1,0 +1,98 @@
+"""The entity that a text is about, the categories that it states, and what else it says."""
+
+import re
+from functools import cached_property, lru_cache
+from typing import Any
+
+from reverie_engine.text import terms
+
+_READ_CHARACTERS = 2000
+
+_WORD = re.compile(r"[^\W\d_][\w-]*(?:['’]s)?")
+_DETERMINER = r"(?:(?i:the|my|our|your|his|her|their|an?) )?"
+_STATEMENT = re.compile(
+    rf"(?:^|(?<=[.!?:] )|(?<=\n)){_DETERMINER}(?P<entity>[\w-]+(?: [\w-]+){{0,2}}) is an? "
+    r"(?P<kind>[\w-]+(?: [\w-]+){0,5})(?P<rest>[^.!?\n]*+)(?!\?)"
+)
+_DECORATION = re.compile(r"^(the|an?) |['’]s$")
+_DEGREES = frozenset({"very", "more", "most", "too", "so"})
+_NOT_KINDS = frozenset({"lot", "bit", "little", "few", "must", "shame", "pity", "way"})
+_SPEAKER = re.compile(r"([^\W\d_][\w.-]*(?: [\w.-]+){0,2}): ")
+_TIME_WORDS = frozenset({"yesterday", "today", "tonight", "tomorrow", "last", "next", "sometimes"})
+
+
+class Reading:
+    """What one row says."""
+
+    def __init__(self, content: str, source: str | None, metadata: dict[str, Any]) -> None:
+        text = self._text = content[:_READ_CHARACTERS]
+        self._listed = metadata.get("features")
+        matches = _STATEMENT.finditer(text) if " is a" in text else ()
+        stated = [found for match in matches if (found := _statement(match))]
+        given, category = metadata.get("entity"), metadata.get("category")
+        if isinstance(given, str) and given.strip():
+            self.entity: str | None = given.strip()
+        else:
+            self.entity = _subject(text, source, stated)
+        self.statements = [(entity_key(name), kind) for name, kind in stated]  # key and category
+        if self.entity and isinstance(category, str) and category.strip():
+            key = entity_key(self.entity)
+            self.statements = [pair for pair in self.statements if pair[0] != key]
+            self.statements.append((key, category.strip().lower()))
+
+    @cached_property
+    def features(self) -> set[str]:
+        """Its other keywords."""
+        if isinstance(self._listed, list):
+            words = " ".join(map(str, self._listed))
+        else:
+            words = _STATEMENT.sub(r"\g<rest>", self._text) if " is a" in self._text else self._text
+        return set(terms.keywords(words)) - set(terms.keywords(self.entity or ""))
+
+
+def entity_key(name: str) -> str:
+    return _DECORATION.sub("", " ".join(terms.fold_case(name).split()))
+
+
+def _statement(match: re.Match[str]) -> tuple[str, str] | None:
+    """The category is the last word before the first function word: a very good *dog* who..."""
+    words = match["entity"].split()
+    while words and words[0].lower() in _TIME_WORDS:
+        del words[0]
+    if not words or any(word.lower() in terms.STOP_WORDS for word in words):
+        return None
+    kind = None
+    for word in match["kind"].lower().split():
+        if kind in ("kind", "type", "sort", "breed") and word == "of":
+            continue
+        if word not in _DEGREES and (word in terms.STOP_WORDS or word in ("named", "called")):
+            break
+        kind = word
+    return (" ".join(words), kind) if kind and kind not in _NOT_KINDS else None
+
+
+@lru_cache(maxsize=16_384)
+def _is_telling(word: str) -> bool:
+    return not terms.is_filler(word.lower()) and word.lower() not in _TIME_WORDS
+
+
+def _subject(text: str, source: str | None, stated: list[tuple[str, str]]) -> str | None:
+    speaker = _SPEAKER.match(text)
+    start = speaker.end() if speaker else 0
+    if stated and 0 <= text.find(stated[0][0], start) <= start + len("their "):
+        return stated[0][0]
+    if speaker and (source is None or entity_key(speaker[1]) == entity_key(source)):
+        return speaker[1]
+    words = _WORD.findall(text, start)
+    if source and words and words[0].lower() in ("i", "we"):
+        return source
+    telling = [index for index, word in enumerate(words) if _is_telling(word)]
+    if not telling:
+        return source
+    names = [index for index in telling if words[index][0].isupper()]
+    # "The dog chased Rex" is about the dog, and "My dog Rex" about Rex.
+    described = telling[0] == 1 and re.fullmatch(_DETERMINER, f"{words[0]} ") and 2 not in names
+    start = end = telling[0] if described or not names else names[0]
+    while end in names and end + 1 in names and words[end].isalpha():
+        end += 1
+    return re.sub(r"['’]s$", "", " ".join(words[start : end + 1]))

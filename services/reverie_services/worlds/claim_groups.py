@@ -1,0 +1,195 @@
+"""Claims that agree form a group, and a group with enough independent support becomes a rule.
+
+The file's schema calls a group a gathering.
+"""
+
+import sqlite3
+from collections.abc import Callable
+
+import msgspec
+import numpy as np
+
+from reverie.protocol.ids import code_of, derived_id
+from reverie_engine.embedding.vectors import unit
+from reverie_engine.hrm.columns import Array
+from reverie_services.worlds.claims import Claim, Relation, keys_of, relation
+from reverie_services.worlds.events import Citation, Promoted
+
+SUPPORT = 3  # independent observations for a candidate, and as many again for each contradiction
+# Claims whose topics differ by a word must also be this close in meaning.
+_NOMINATION = 0.7
+_COMPARED = 8  # a newcomer must agree with a group's first members, so likeness cannot chain
+_NEIGHBOURS = 24
+
+_decode_claim = msgspec.json.Decoder(Claim).decode
+VERSION = "coalesce(CAST(log_seq AS TEXT), event_id)"
+
+
+class ClaimGroups:
+    """`vector_of` gives an observation's vector by its sequence, or None if it cannot be had."""
+
+    def __init__(
+        self, database: sqlite3.Connection, vector_of: Callable[[int], Array | None]
+    ) -> None:
+        self._run = database.execute
+        self._many = database.executemany
+        self._vector_of = vector_of
+
+    def add(self, workspace: str, seq: int, cited: Citation, occasion: str, claim: Claim) -> None:
+        salt, (whole, shorter) = code_of(workspace), keys_of(claim)
+        keys = [(whole ^ salt, True), *((key ^ salt, False) for key in shorter)]
+        home, opponents = None, []
+        for group in self._near(keys):
+            found = self._relation(group, seq, claim)
+            if found is Relation.CONTRADICTS:
+                opponents.append(group)
+            elif found is Relation.SUPPORTS and home is None:
+                home = group
+        alone = home is None
+        if home is None:
+            home = self._run("INSERT INTO gatherings (workspace) VALUES (?)", [workspace]).lastrowid
+            assert home is not None
+        self._many("INSERT OR IGNORE INTO keys VALUES (?, ?, ?)", [(*key, home) for key in keys])
+        text = msgspec.json.encode(claim).decode()
+        self._run(
+            "INSERT INTO claims VALUES (?, ?, ?, ?, ?)", [home, seq, claim.start, occasion, text]
+        )
+        pairs = [pair for other in opponents for pair in ((home, other), (other, home))]
+        self._many("INSERT OR IGNORE INTO opposed VALUES (?, ?)", pairs)
+        adopted = self._adopt_rule(home, workspace, cited)
+        for group in ([] if alone and not adopted else [home]) + opponents:
+            self._assess(group, newcomer=seq if group == home else None)
+
+    def withdraw(self, seq: int) -> None:
+        homes = self._run("DELETE FROM claims WHERE seq = ? RETURNING gathering", [seq]).fetchall()
+        for (group,) in set(homes):
+            opponents = self.opponents(group)
+            if not self._run("SELECT 1 FROM claims WHERE gathering = ?", [group]).fetchone():
+                self._run("DELETE FROM keys WHERE gathering = ?", [group])
+                self._run("DELETE FROM gatherings WHERE id = ?", [group])
+                for other in opponents:
+                    pairs = [(group, other), (other, group)]
+                    self._many("DELETE FROM opposed WHERE one = ? AND other = ?", pairs)
+            for affected in (group, *opponents):
+                self._assess(affected)
+
+    def opponents(self, group: int) -> list[int]:
+        return [other for (other,) in self._run("SELECT other FROM opposed WHERE one = ?", [group])]
+
+    def support(self, group: int, most: int = -1) -> int:
+        query = (
+            "SELECT count(*) FROM "
+            "(SELECT DISTINCT occasion FROM claims WHERE gathering = ? LIMIT ?)"
+        )
+        return int(self._run(query, [group, most]).fetchone()[0])
+
+    def promote(self, group: int, workspace: str, rule_id: str) -> None:
+        """Queues the event that fixes the rule's id, unless there is one."""
+        if self._run("SELECT 1 FROM promotions WHERE rule_id = ?", [rule_id]).fetchone():
+            return
+        event = msgspec.json.encode(Promoted(rule_id, self._citations(group))).decode()
+        self._run("INSERT INTO promotions VALUES (?, ?, ?, 0)", [rule_id, workspace, event])
+
+    def central(self, sequences: list[int]) -> int:
+        """The index of the observation whose vector is closest to the rest."""
+        vectors = [self._vector_of(seq) for seq in sequences]
+        size = max((len(vector) for vector in vectors if vector is not None), default=0)
+        known = [
+            i for i, vector in enumerate(vectors) if vector is not None and len(vector) == size
+        ]
+        if not known:
+            return 0
+        matrix = np.array([vectors[index] for index in known])
+        return known[int(np.argmax((matrix @ unit(matrix.sum(axis=0))).round(5)))]
+
+    def _near(self, keys: list[tuple[int, bool]]) -> list[int]:
+        """Groups with the same topics, or one more, or one fewer."""
+        (whole, _), *shorter = keys
+        marks = ",".join("?" * len(shorter))
+        query = (
+            "SELECT gathering FROM (SELECT gathering FROM keys WHERE key = ? ORDER BY whole DESC "
+            f"LIMIT {_NEIGHBOURS}) UNION ALL SELECT gathering FROM keys "
+            f"WHERE whole AND key IN ({marks}) "
+            f"LIMIT {2 * _NEIGHBOURS}"
+        )
+        found = self._run(query, [whole, *(key for key, _ in shorter)])
+        return list(dict.fromkeys(group for (group,) in found))
+
+    def _relation(self, group: int, seq: int, claim: Claim) -> Relation:
+        query = f"SELECT seq, claim FROM claims WHERE gathering = ? LIMIT {_COMPARED}"
+        members = [(own, _decode_claim(text)) for own, text in self._run(query, [group])]
+        found = [relation(claim, member) for _, member in members]
+        if Relation.CONTRADICTS in found and Relation.SUPPORTS not in found:
+            verdict = Relation.CONTRADICTS
+        elif set(found) == {Relation.SUPPORTS}:
+            verdict = Relation.SUPPORTS
+        else:
+            return Relation.UNRELATED
+        if any(set(member.topics) == set(claim.topics) for _, member in members):
+            return verdict
+        mine, theirs = self._vector_of(seq), self._vector_of(members[0][0])
+        if mine is None or theirs is None or mine.shape != theirs.shape:
+            return Relation.UNRELATED
+        return verdict if mine @ theirs >= _NOMINATION else Relation.UNRELATED
+
+    def _adopt_rule(self, group: int, workspace: str, cited: Citation) -> bool:
+        """On a rebuild, a sentence that a promotion cited brings that rule's id with it."""
+        rule = self._run(
+            "SELECT rule_id FROM citations WHERE workspace = ? AND memory_id = ? AND version = ? "
+            "AND start = ? "
+            "AND NOT EXISTS (SELECT 1 FROM gatherings WHERE rule_id = citations.rule_id)",
+            [workspace, cited.memory_id, cited.version, cited.start],
+        ).fetchone()
+        if rule:
+            update = "UPDATE gatherings SET rule_id = ? WHERE id = ? AND rule_id IS NULL"
+            self._run(update, [rule[0], group])
+        return bool(rule)
+
+    def reassess_rule(self, rule_id: str) -> None:
+        for (group,) in self._run(
+            "SELECT id FROM gatherings WHERE rule_id = ?", [rule_id]
+        ).fetchall():
+            self._assess(group)
+
+    def _assess(self, group: int, newcomer: int | None = None) -> None:
+        query = "SELECT workspace, rule_id, status FROM gatherings WHERE id = ?"
+        if not (found := self._run(query, [group]).fetchone()):
+            return
+        workspace, rule_id, before = found
+        needed = SUPPORT * (1 + sum(self.support(other, 100) for other in self.opponents(group)))
+        support = self.support(group, needed)
+        status = "candidate" if support >= needed else "contested" if support >= SUPPORT else None
+        if status and rule_id is None:
+            first = self._citations(group)[0]
+            rule_id = derived_id(
+                f"rule/{workspace}/{first.memory_id}/{first.version}/{first.start}"
+            )
+        if status == "candidate":
+            self.promote(group, workspace, rule_id)
+        elif (
+            rule_id and self._run("SELECT 1 FROM decisions WHERE rule_id = ?", [rule_id]).fetchone()
+        ):
+            status = status or "decided"
+        if status != before:
+            update = "UPDATE gatherings SET rule_id = ?, status = ? WHERE id = ?"
+            self._run(update, [rule_id, status, group])
+        if bool(status) != bool(before):
+            self._relabel("IN (SELECT seq FROM claims WHERE gathering = ?)", group)
+        elif status and newcomer:
+            self._relabel("= ?", newcomer)
+
+    def _relabel(self, which: str, value: int) -> None:
+        self._run(
+            "UPDATE events SET outcome = iif(EXISTS (SELECT 1 FROM claims JOIN gatherings ON id = "
+            "gathering WHERE claims.seq = events.seq AND status IS NOT NULL), "
+            "'evidence', 'pooled') "
+            f"WHERE seq {which}",
+            [value],
+        )
+
+    def _citations(self, group: int) -> list[Citation]:
+        query = (
+            f"SELECT memory_id, {VERSION}, start FROM claims JOIN events USING (seq) "
+            "WHERE gathering = ? ORDER BY seq, start LIMIT 64"
+        )
+        return [Citation(*row) for row in self._run(query, [group])]

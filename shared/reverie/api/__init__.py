@@ -1,1 +1,0 @@
-"""Requests, replies, the table of verbs that pairs them, and the clients."""

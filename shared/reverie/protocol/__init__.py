@@ -1,0 +1,1 @@
+"""What travels: events, requests, replies, verbs, errors, subjects, ids and times."""

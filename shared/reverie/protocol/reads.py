@@ -1,0 +1,142 @@
+"""The verbs that read memories, which a `.hrm` file can answer too."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from reverie.protocol.events import Id, Text
+from reverie.protocol.verb import ReadVerb
+from reverie.protocol.views import (
+    MAX_K,
+    Cursor,
+    Degraded,
+    Limit,
+    Memory,
+    ReadRequest,
+    Viewpoint,
+    check_query,
+)
+
+
+class Recall(ReadRequest):
+    query: Text
+    k: Annotated[int, Meta(ge=1, le=MAX_K, description="the most results")] = 10
+    explain: Annotated[bool, Meta(description="give each signal's share of the score")] = False
+    recency: Annotated[
+        float, Meta(ge=0, le=100, description="λ, how much age counts; 0 turns it off")
+    ] = 1.0
+    harmonic: Annotated[
+        float, Meta(ge=0, le=1, description="ρ, the pull of the same hour, weekday and season")
+    ] = 0.0
+    min_similarity: Annotated[
+        Annotated[float, Meta(ge=-1, le=1)] | None, Meta(description="drop results below this")
+    ] = None
+
+    def check(self) -> None:
+        check_query(self.query, "query")
+
+
+class Get(ReadRequest):
+    memory_id: Id
+
+
+class History(ReadRequest):
+    memory_id: Id
+    cursor: Cursor = None
+
+
+class List(ReadRequest):
+    limit: Limit = 100
+    cursor: Cursor = None
+    order: Annotated[
+        Literal["newest", "created"], Meta(description="by occurred_at, or as first stored")
+    ] = "newest"
+
+
+class Diff(ReadRequest):
+    """Here `since` and `until` bound the events' `ts`."""
+
+    limit: Limit = 10_000
+    cursor: Cursor = None
+
+
+class Hit(Memory, kw_only=True):
+    score: float
+    similarity: float | None  # None while the memory has no vector
+    explain: dict[str, float] | None = None
+
+
+class Version(Memory, kw_only=True):
+    ended_at: datetime | None = None
+    ended_by: str | None = None  # the kind of the event that ended it
+
+
+class Revision(Memory, kw_only=True):
+    before: Memory
+
+
+class Recalled(Struct):
+    """Also a sequence of its results, best first."""
+
+    results: list[Hit]
+    pending: int
+    view: Viewpoint
+    truncated: bool = False
+    degraded: Degraded = []
+
+    def __iter__(self) -> Iterator[Hit]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __getitem__(self, index: int) -> Hit:
+        return self.results[index]
+
+
+class GetReply(Struct):
+    memory: Memory
+    view: Viewpoint
+
+
+class Versions(Struct):
+    versions: list[Version]
+    cursor: str | None
+    view: Viewpoint
+
+
+class Listed(Struct):
+    memories: list[Memory]
+    cursor: str | None
+    view: Viewpoint
+
+
+class Changes(Struct):
+    added: list[Memory]
+    revised: list[Revision]
+    forgotten: list[Memory]
+    cursor: str | None
+    view: Viewpoint
+
+
+class Stats(Struct):
+    count: int
+    synthetic: int
+    pending: int
+    rejected: int
+    erasing: int
+    seq: int
+    digest: str
+    view: Viewpoint
+    unembedded: int = 0  # the model refused their texts
+
+
+class ReadVerbs:
+    recall = ReadVerb(Recall, Recalled, "Find the memories that best match a query")
+    get = ReadVerb(Get, GetReply, "Read one memory")
+    history = ReadVerb(History, Versions, "Read a memory's versions, oldest first")
+    list = ReadVerb(List, Listed, "Page through memories, newest first")
+    stats = ReadVerb(ReadRequest, Stats, "Count memories, and hash them into a digest")
+    diff = ReadVerb(Diff, Changes, "Show what changed between two times")

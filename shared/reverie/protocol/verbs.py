@@ -1,0 +1,29 @@
+"""The table of verbs. NATS endpoints, both clients, the CLI, HTTP and MCP are all made from it.
+
+Each verb is declared beside its request and its reply.
+"""
+
+from typing import Any
+
+from reverie.protocol import admin, constellation, reads, simulation, worlds, writes
+from reverie.protocol.verb import ReadVerb, Verb
+
+
+class Verbs(
+    writes.WriteVerbs,
+    reads.ReadVerbs,
+    constellation.ConstellationVerbs,
+    simulation.SimulationVerbs,
+    worlds.WorldsVerbs,
+    admin.AdminVerbs,
+):
+    pass
+
+
+VERBS: dict[str, Verb[..., Any]] = {
+    name: verb
+    for group in Verbs.__bases__
+    for name, verb in vars(group).items()
+    if isinstance(verb, Verb)
+}
+READ_VERBS = {name: verb for name, verb in VERBS.items() if isinstance(verb, ReadVerb)}

@@ -1,0 +1,1 @@
+"""What several services share. `docs/architecture.md` has a map."""

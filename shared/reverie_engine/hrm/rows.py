@@ -1,0 +1,242 @@
+"""The table of versions: one row for each accepted remember, revise, forget and erase.
+
+Invariants:
+- Rows are in log order, so a cut by sequence is a prefix.
+- A memory's rows form a chain through `previous` and `following`, along which `ts` never falls.
+  A version lasts until the row that follows it.
+- A row never changes, except to gain its `following` or to be erased.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from struct import Struct as Packer
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from reverie.protocol.ids import code_of, key_of
+from reverie.protocol.times import NEVER
+from reverie.protocol.vectors import Vector
+from reverie_engine.hrm.columns import Blobs, Column, KeyIndex, Table
+from reverie_engine.hrm.spacetime import FADED_IMPORTANCE
+
+NO_ROW = -1
+OPEN = 2**31 - 1  # the `following` of a memory's last row
+
+# What the event was. A row with none of these is a remember.
+REVISE = 1 << 0
+FORGET = 1 << 1
+ERASE = 1 << 2
+# How it was given.
+DATED = 1 << 3  # `occurred_at` was stated, not defaulted
+GIVEN_VECTOR = 1 << 4
+# What became of it.
+ERASED = 1 << 5
+# What its fields say, for scans that should not decode them.
+SYNTHETIC = 1 << 6
+FADES = 1 << 7
+TAGGED = 1 << 8
+HAS_METADATA = 1 << 9
+ASKS = 1 << 10
+BY_ASSISTANT = 1 << 11
+MAY_CLASSIFY = 1 << 12  # it may name an entity in its metadata, or say what something is
+
+TOMBSTONE = FORGET | ERASE
+NOT_A_VERSION = TOMBSTONE | ERASED
+
+ASSISTANT_NAMES = frozenset({"assistant", "ai", "bot", "model"})
+_QUESTION_MARKS = ("?", "？", "؟")
+
+
+class Record(Struct, array_like=True, gc=False):
+    """A version's fields, apart from its text and times."""
+
+    memory_id: str
+    importance: float = 0.5
+    arousal: float = 0.0
+    modality: str | None = None
+    source: str | None = None
+    conversation: str | None = None
+    tags: list[str] = []
+    metadata: dict[str, Any] = {}
+    simulated: bool = False
+    dreamed: bool = False
+    derived_from: list[str] = []
+
+
+class Entry(Struct, gc=False):
+    """One row, whole."""
+
+    event_id: str
+    seq: int
+    stored_at: int
+    ts: int
+    record: Record
+    flags: int = 0
+    content: str = ""
+    occurred_at: int = 0
+    expires_at: int = NEVER
+    previous: int = NO_ROW  # the row that it ends; never one that is added along with it
+    vectors: list[Vector] | None = None
+
+
+_encode_record = msgspec.json.Encoder(order="sorted").encode
+_decode_record = msgspec.json.Decoder(Record).decode
+_pack_times = Packer("<qqq").pack
+
+
+@lru_cache(maxsize=4096)
+def name_code(name: str | None) -> int:
+    """A source or conversation as its column holds it; 0 for none."""
+    return 0 if name is None else code_of(name)
+
+
+class Rows(Table):
+    name = "rows"
+
+    def __init__(self) -> None:
+        self.seq = Column("q", "seq")
+        self.stored_at = Column("q", "stored_at")
+        self.ts = Column("q", "ts")
+        self.occurred_at = Column("q", "occurred_at")
+        self.expires_at = Column("q", "expires_at")
+        self.flags = Column("H", "flags")
+        self.importance = Column("f", "importance")
+        self.arousal = Column("f", "arousal")
+        self.source = Column("q", "source")
+        self.conversation = Column("q", "conversation")
+        self.previous = Column("i", "previous")
+        self.following = Column("i", "following")
+        self.origin = Column("i", "origin")  # the first row of the chain
+        self.twin = Column(
+            "i", "twin"
+        )  # an earlier row with the same text, whose vectors it can share
+        self.text = Column("i", "text")  # an index into `texts`, which holds each text once
+        self.digest = Column("Q", "digest")  # two for each row
+        self.texts = Blobs("texts")
+        self.records = Blobs("records")
+        self.event_ids = Blobs("event_ids")
+        self.by_memory = KeyIndex("by_memory")  # to the last row
+        self.by_text = KeyIndex("by_text")  # to the first row
+
+    def __len__(self) -> int:
+        return len(self.seq.values)
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        """Column by column, which costs half as much as row by row."""
+        start, records = len(self), [entry.record for entry in entries]
+        self.seq.append_all([entry.seq for entry in entries])
+        self.stored_at.append_all([entry.stored_at for entry in entries])
+        self.ts.append_all([entry.ts for entry in entries])
+        self.occurred_at.append_all([entry.occurred_at for entry in entries])
+        self.expires_at.append_all([entry.expires_at for entry in entries])
+        self.flags.append_all([entry.flags | _described(entry) for entry in entries])
+        self.previous.append_all([entry.previous for entry in entries])
+        self.following.append_all([OPEN] * len(entries))
+        self.event_ids.add(*[entry.event_id.encode() for entry in entries])
+        self.importance.append_all([record.importance for record in records])
+        self.arousal.append_all([record.arousal for record in records])
+        self.source.append_all([name_code(record.source) for record in records])
+        self.conversation.append_all([name_code(record.conversation) for record in records])
+        origins, encoded, texts, digests = [], [], [], []
+        for row, entry in enumerate(entries, start):
+            text = entry.content.encode()
+            text_key = key_of(text)
+            texts.append((text, text_key))
+            encoded.append(_encode_record(entry.record))
+            times = _pack_times(entry.ts, entry.occurred_at, entry.expires_at)
+            digests.append(key_of(times + text_key + encoded[-1]))
+            self.by_memory.put(key_of(entry.record.memory_id.encode()), row)
+            if entry.previous == NO_ROW:
+                origins.append(row)
+            else:
+                origins.append(self.origin.values[entry.previous])
+                self.following.values[entry.previous] = row
+        self.origin.append_all(origins)
+        self.digest.extend_bytes(b"".join(digests))
+        self.records.add(*encoded)
+        self._add_texts(start, texts)
+
+    def _add_texts(self, start: int, texts: list[tuple[bytes, bytes]]) -> None:
+        self.text.append_all([0] * len(texts))
+        self.twin.append_all([NO_ROW] * len(texts))
+        indexes, known, new = self.text.values, len(self.texts), list[bytes]()
+        for row, (text, key) in enumerate(texts, start):
+            if (first := self.by_text.get(key)) is None:
+                self.by_text.put(key, row)
+                indexes[row] = known + len(new)
+                new.append(text)
+            else:
+                indexes[row] = indexes[first]
+                self.twin.values[row] = self._twin(row, first)
+        self.texts.add(*new)
+
+    def _twin(self, row: int, first: int) -> int:
+        flags, previous = self.flags.values, self.previous.values[row]
+        revised = flags[row] & REVISE and previous != NO_ROW
+        if revised and self.text.values[previous] == self.text.values[row]:
+            return int(previous)
+        # A caller's own vector speaks only for the memory that it came with.
+        return NO_ROW if flags[first] & GIVEN_VECTOR else first
+
+    def content(self, row: int) -> str:
+        return self.texts[self.text.values[row]].decode()
+
+    def record(self, row: int) -> Record:
+        return _decode_record(self.records[row])
+
+    def entry(self, row: int) -> Entry:
+        return Entry(
+            self.event_ids[row].decode(),
+            self.seq.values[row],
+            self.stored_at.values[row],
+            self.ts.values[row],
+            self.record(row),
+            self.flags.values[row] & (SYNTHETIC - 1),
+            self.content(row),
+            self.occurred_at.values[row],
+            self.expires_at.values[row],
+        )
+
+    def last_of(self, memory_id: str) -> int:
+        """The memory's last row, or `NO_ROW` if it has none or was erased."""
+        row = self.by_memory.get(key_of(memory_id.encode()))
+        return NO_ROW if row is None or self.flags.values[row] & (ERASE | ERASED) else row
+
+    def was_erased(self, memory_id: str) -> bool:
+        row = self.by_memory.get(key_of(memory_id.encode()))
+        return row is not None and bool(self.flags.values[row] & (ERASE | ERASED))
+
+    def chain(self, memory_id: str) -> Iterator[int]:
+        """The memory's rows, newest first."""
+        row = self.last_of(memory_id)
+        while row != NO_ROW:
+            yield row
+            row = self.previous.values[row]
+
+    def at_seq(self, seq: int, likely: int = 0) -> int:
+        """The row that the event at this sequence made, or `NO_ROW`."""
+        sequences = self.seq.values
+        if likely < len(sequences) and sequences[likely] == seq:
+            return likely
+        row = bisect_left(sequences, seq)
+        return row if row < len(sequences) and sequences[row] == seq else NO_ROW
+
+
+def _names_entity(metadata: dict[str, Any]) -> bool:
+    return "entity" in metadata or "category" in metadata
+
+
+def _described(entry: Entry) -> int:
+    record = entry.record
+    return (
+        (SYNTHETIC if record.simulated or record.dreamed else 0)
+        | (FADES if record.importance < FADED_IMPORTANCE else 0)
+        | (TAGGED if record.tags else 0)
+        | (HAS_METADATA if record.metadata else 0)
+        | (ASKS if entry.content.rstrip().endswith(_QUESTION_MARKS) else 0)
+        | (MAY_CLASSIFY if " is a" in entry.content or _names_entity(record.metadata) else 0)
+        | (BY_ASSISTANT if record.source and record.source.lower() in ASSISTANT_NAMES else 0)
+    )

@@ -1,0 +1,87 @@
+"""Log messages that changed nothing: rejected events, duplicates and ignored kinds.
+
+They are kept to be listed, and so that erasing a memory finds every copy of it.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Collection
+
+import msgspec
+import numpy as np
+
+from reverie.protocol.ids import code_of
+from reverie_engine.hrm.columns import Array, Blobs, Column, Table
+from reverie_engine.messages import Message
+
+DUPLICATE, REJECTED, GONE = range(3)
+
+_MARKED_FIELDS = ("event_id", "memory_id", "content")
+# A pattern and not a parser, because a rejected event may be broken JSON.
+_FIELD = re.compile(rb'"(%s)"\s*:\s*("(?:[^"\\]|\\.)*+")' % "|".join(_MARKED_FIELDS).encode())
+
+
+def mark(field: str, value: str) -> int:
+    """What ties a skipped message to a memory: a hash of its event id, memory id or text."""
+    return code_of(f"{field}={value}")
+
+
+class Skipped(Table):
+    name = "strays"
+
+    def __init__(self) -> None:
+        self.seq = Column("q", "seq")
+        self.stored_at = Column("q", "stored_at")
+        self.state = Column("B", "state")
+        self.notes = Blobs("notes")
+        self.mark = Column("q", "mark")
+        self.marked = Column("i", "marked")  # for each mark, the index of its message
+
+    def __len__(self) -> int:
+        return len(self.seq)
+
+    def add(self, message: Message, stored_at: int, kind: str, reason: str | None) -> None:
+        """Records a rejected event, or with no reason one that is skipped without complaint."""
+        marks = set()
+        for field, quoted in _FIELD.findall(message.data)[:16]:
+            try:
+                marks.add(mark(field.decode(), msgspec.json.decode(quoted)))
+            except (msgspec.DecodeError, ValueError):
+                continue
+        note = msgspec.json.encode((kind[:64], reason)) if reason else b""
+        self._append(message.seq, stored_at, note, sorted(marks))
+
+    def copy_from(self, other: "Skipped", chosen: Array | bool) -> None:
+        """Takes over the other's chosen messages, apart from erased ones."""
+        owners = other.marked.view()
+        for index in np.flatnonzero(chosen & (other.state.view() != GONE)).tolist():
+            start, end = np.searchsorted(owners, np.array([index, index + 1], owners.dtype))
+            self._append(
+                other.seq.values[index],
+                other.stored_at.values[index],
+                other.notes[index],
+                other.mark.values[start:end],
+            )
+
+    def kind_and_reason(self, index: int) -> tuple[str, str]:
+        return msgspec.json.decode(self.notes[index], type=tuple[str, str])
+
+    def at_seq(self, seq: int) -> int | None:
+        index = bisect_left(self.seq.values, seq)
+        return index if index < len(self) and self.seq.values[index] == seq else None
+
+    def with_marks(self, marks: Collection[int]) -> list[int]:
+        """The messages, not yet erased, that have any of the marks."""
+        if not len(self.mark):
+            return []
+        owners = np.unique(self.marked.view()[np.isin(self.mark.view(), list(marks))])
+        return [index for index in owners.tolist() if self.state.values[index] != GONE]
+
+    def _append(self, seq: int, stored_at: int, note: bytes, marks: Collection[int]) -> None:
+        for value in marks:
+            self.mark.append(value)
+            self.marked.append(len(self.seq))
+        self.seq.append(seq)
+        self.stored_at.append(stored_at)
+        self.state.append(REJECTED if note else DUPLICATE)
+        self.notes.add(note)

@@ -1,0 +1,219 @@
+"""Which rows a read sees. The past is only another mask over the same columns."""
+
+from bisect import bisect_right
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from reverie.protocol import events
+from reverie_engine.hrm import spacetime
+from reverie_engine.hrm.columns import Array
+from reverie_engine.hrm.filters import RowFilter
+from reverie_engine.hrm.rows import FADES, NOT_A_VERSION, OPEN, SYNTHETIC
+from reverie_engine.hrm.tables import Cache, Hrm
+
+
+class Scope(Struct, frozen=True, kw_only=True):
+    """What a read asks to see. Times are microseconds."""
+
+    as_of: int | None = None  # a cut by the events' `ts`
+    known_at: int | None = None  # by their store time
+    as_of_seq: int | None = None  # by their position
+    at: int | None = None
+    include_synthetic: bool = False
+    allow_future: bool = False
+    include_faded: bool = False
+    filter: RowFilter = RowFilter()
+
+
+class _Gains(Cache):
+    """The first rows of strengthened memories, sorted, with each one's summed gain."""
+
+    origins: Array = np.zeros(0)
+    gains: Array
+    entries: Array  # of the journal, which those were made from
+
+
+class View:
+    """A scope's cut, clock, gates and filters on one HRM.
+
+    It stays true as the HRM grows, but not across an erase. Each mask has one boolean for each of
+    the first `size` rows.
+    """
+
+    def __init__(self, hrm: Hrm, now: int, scope: Scope = Scope()) -> None:  # noqa: B008
+        self.hrm, self.scope, self.as_of = hrm, scope, scope.as_of
+        self.seq = hrm.progress.seq
+        if scope.as_of_seq is not None:
+            self.seq = min(self.seq, scope.as_of_seq)
+        if scope.known_at is not None:
+            self.seq = min(self.seq, _last_seq_by(hrm, scope.known_at))
+        self.size = bisect_right(hrm.rows.seq.values, self.seq)
+
+        cuts = [cut for cut in (scope.as_of, scope.known_at) if cut is not None]
+        if scope.as_of_seq is not None:
+            cuts.append(hrm.rows.stored_at.values[self.size - 1] if self.size else 0)
+        self.now = hrm.progress.clock(now)
+        self.clock = min(cuts, default=self.now) if scope.at is None else scope.at
+
+    def flagged(self, flags: int) -> Array:
+        """Rows with any of the flags."""
+        mask: Array = self.hrm.rows.flags.view()[: self.size] & flags != 0
+        return mask
+
+    @cached_property
+    def happened(self) -> Array:
+        """Rows whose events are within the cut."""
+        if self.as_of is None:
+            return np.ones(self.size, bool)
+        return self.hrm.rows.ts.view()[: self.size] <= self.as_of
+
+    @cached_property
+    def current(self) -> Array:
+        """The version that each memory not forgotten had at the cut."""
+        following = self.hrm.rows.following.view()[: self.size]
+        mask: Array = self.happened & ~self.flagged(NOT_A_VERSION)
+        followed = np.flatnonzero(following < self.size)
+        mask[followed] &= ~self.happened[following[followed]]
+        return mask
+
+    @cached_property
+    def unexpired(self) -> Array:
+        mask: Array = self.current & (self.hrm.rows.expires_at.view()[: self.size] > self.clock)
+        return mask
+
+    @cached_property
+    def synthetic(self) -> Array:
+        return self.flagged(SYNTHETIC)
+
+    @cached_property
+    def imagined(self) -> Array:
+        """Synthetic memories that have not ended, and none of whose sources has."""
+        mask: Array = self.unexpired & self.synthetic
+        lineage = self.hrm.lineage
+        if not len(lineage) or not mask.any():
+            return mask
+        owners, sources = lineage.owner.view(), lineage.origin.view()
+        known = (owners < self.size) & (sources >= 0)
+        owners, sources = owners[known], sources[known]
+        origin = self.hrm.rows.origin.view()[: self.size]
+        ended = self.happened.copy()  # at each memory's first row
+        ended[origin[self.unexpired]] = False
+        while len(orphans := owners[ended[sources] & mask[owners]]):
+            mask[orphans], ended[origin[orphans]] = False, True
+        return mask
+
+    @cached_property
+    def orphaned(self) -> Array:
+        mask: Array = self.unexpired & self.synthetic & ~self.imagined
+        return mask
+
+    @cached_property
+    def facts(self) -> Array:
+        """Real memories that pass the gates. Every ranking statistic comes from these alone."""
+        mask: Array = self.unexpired & ~self.synthetic
+        if not self.scope.allow_future:
+            mask &= ~self._upcoming()
+        return mask
+
+    def _upcoming(self) -> Array:
+        rows, progress = self.hrm.rows, self.hrm.progress
+        occurred_at = rows.occurred_at.view()[: self.size]
+        mask: Array = occurred_at > self.clock
+        if progress.clock_went_back or progress.stored_at > self.now:
+            # What a fast clock recorded has happened all the same.
+            ts = rows.ts.view()[: self.size]
+            mask &= (ts <= self.now) | (occurred_at > ts)
+        return mask
+
+    @cached_property
+    def admitted(self) -> Array:
+        """What the read may return."""
+        gated = self.facts | self.imagined if self.scope.include_synthetic else self.facts
+        return self.filtered(gated)
+
+    @cached_property
+    def recallable(self) -> Array:
+        """`admitted`, less what has faded."""
+        fading = self.flagged(FADES)
+        if self.scope.include_faded or not fading.any():
+            return self.admitted
+        old = self.hrm.rows.occurred_at.view()[: self.size] <= self.clock - spacetime.FADED_AGE
+        mask: Array = self.admitted & ~(fading & old)
+        return mask
+
+    def filtered(self, mask: Array) -> Array:
+        return self.scope.filter.narrowed(mask, self.hrm)
+
+    @cached_property
+    def skipped(self) -> Array:
+        """Skipped messages within the cut. They have no time but the log's."""
+        mask: Array = self.hrm.skipped.seq.view() <= self.seq
+        if self.as_of is not None:
+            mask &= self.hrm.skipped.stored_at.view() <= self.as_of
+        return mask
+
+    @cached_property
+    def entries(self) -> Array:
+        """Journal entries within the cut."""
+        mask: Array = self.hrm.journal.seq.view() <= self.seq
+        if self.as_of is not None:
+            mask &= self.hrm.journal.ts.view() <= self.as_of
+        return mask
+
+    def strength(self, rows: Array) -> Array | float:
+        journal = self.hrm.journal
+        if not len(journal):
+            return 1.0
+        origins, gains = self._gains
+        wanted = self.hrm.rows.origin.view()[rows]
+        places = np.searchsorted(origins, wanted)
+        strength: Array = 1 + gains[places] * (origins[places] == wanted)
+        return np.minimum(strength, spacetime.MAX_STRENGTH)
+
+    @cached_property
+    def _gains(self) -> tuple[Array, Array]:
+        journal, cache = self.hrm.journal, self.hrm.cache(_Gains)
+        mask = journal.of_kind(events.StrengthenEvent, self.entries)
+        entries = np.flatnonzero(mask)
+        if not len(cache.origins) or not np.array_equal(entries, cache.entries):
+            owners, origins = journal.citations(mask)
+            # A last origin above every row gives each search a place to land.
+            cache.origins, groups = np.unique(np.append(origins, OPEN), return_inverse=True)
+            cache.gains = np.bincount(groups, np.append(journal.gain.view()[owners], 0))
+            cache.entries = entries
+        return cache.origins, cache.gains
+
+    def mass(self, rows: Array) -> Array:
+        importance, arousal = self.hrm.rows.importance.view(), self.hrm.rows.arousal.view()
+        return spacetime.mass(importance[rows], arousal[rows], self.strength(rows))
+
+    def row_of(self, memory_id: str) -> int | None:
+        """The memory's last row within the cut."""
+        chain = self.hrm.rows.chain(memory_id)
+        return next((row for row in chain if row < self.size and self.happened[row]), None)
+
+    def without_vectors(self, mask: Array) -> tuple[int, Array]:
+        """How many of these rows wait for vectors, and the rows whose text the model refused."""
+        lacking = np.flatnonzero(mask & (self.hrm.passages.count.view()[: self.size] == 0))
+        refused = lacking[self.hrm.announced.view()[lacking] != 0]
+        return len(lacking) - len(refused), refused
+
+
+def _last_seq_by(hrm: Hrm, moment: int) -> int:
+    last = 0
+    for table in (hrm.rows, hrm.skipped, hrm.journal):
+        if hrm.progress.clock_went_back:
+            stored = _best_cut(table.stored_at.view() <= moment)
+        else:
+            stored = bisect_right(table.stored_at.values, moment)
+        if stored:
+            last = max(last, table.seq.values[stored - 1])
+    return last
+
+
+def _best_cut(early: Array) -> int:
+    """The length of the start that leaves the fewest messages on the wrong side."""
+    lead = np.append(0, np.cumsum(np.where(early, 1, -1)))
+    return int(np.flatnonzero(lead == lead.max())[-1])

@@ -1,0 +1,63 @@
+"""What every format yields, and the limit and the names that they share."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Struct
+
+from reverie.protocol.errors import InvalidInput
+from reverie.protocol.events import KINDS
+
+# Room for the largest valid event, even with every character of its text escaped.
+MAX_ROW_CHARACTERS = 2 << 20
+TOO_LONG = f"the row is longer than {MAX_ROW_CHARACTERS:,} characters"
+UNDECODABLE = (
+    "the text is not in the expected encoding. Save the file as UTF-8, or name its encoding, "
+    "such as --encoding cp1252 or --encoding utf-16"
+)
+
+
+class Row(Struct, gc=False):
+    line: int  # where it starts
+    fields: dict[str, Any]
+
+
+class BadRow(Struct, gc=False):
+    line: int
+    reason: str
+
+
+class Unreadable(InvalidInput):
+    """A fault after which the next row cannot be found."""
+
+    def __init__(self, line: int, reason: str) -> None:
+        super().__init__(reason)
+        self.line = line
+
+
+def as_utf8(text: str) -> bytes:
+    """The bytes, or `InvalidInput` if the text holds some that could not be decoded."""
+    try:
+        return text.encode()
+    except UnicodeError:
+        raise InvalidInput(UNDECODABLE) from None
+
+
+def field_named(name: str) -> str | None:
+    """The field that a name such as `Memory ID` or `memoryId` stands for, if any."""
+    return _field_named(name) if len(name) < 100 else None
+
+
+@lru_cache(maxsize=1024)
+def _field_named(name: str) -> str | None:
+    return _FIELDS.get(_squeezed(name))
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\s_\ufeff-]", "", name).lower()
+
+
+_FIELDS = {"kind": "kind"} | {
+    _squeezed(field): field for kind in KINDS.values() for field in kind.__struct_fields__
+}

@@ -1,0 +1,123 @@
+"""A query against every row of a view: keyword scores for all, and the candidates by vector."""
+
+import re
+
+import numpy as np
+
+from reverie.protocol.ids import code_of
+from reverie_engine.embedding.vectors import QueryVector, unit
+from reverie_engine.hrm.columns import Array
+from reverie_engine.hrm.passages import pack_bits
+from reverie_engine.hrm.view import View
+from reverie_engine.ranking import kernels
+from reverie_engine.text import dates
+from reverie_engine.text.terms import keywords, terms_of
+
+KEYWORD_CANDIDATES = 200
+VECTOR_CANDIDATES = 1300  # sign bits only nominate, and these passages get their exact score
+WIDENING = 250_000  # rows, beyond which both grow in proportion
+SMALL_STORE = 4000  # with no more rows than this, every one is a candidate
+
+_PHRASE_TERMS = 64
+_IDENTIFIER = re.compile(r"[@/\\_]|\w\.\w\w|[a-z][-.:#]?\d|\d[-.:]\d")
+
+
+class Scan:
+    """Construction does all that needs no query vector, so it can overlap with embedding."""
+
+    def __init__(self, view: View, query: str) -> None:
+        self.view, self.query = view, query
+        view.hrm.settle()
+        index, passages = view.hrm.postings, view.hrm.passages
+        ordered = terms_of(query)
+        self.number_of = {code: number for number, code in enumerate(dict.fromkeys(ordered))}
+        self.terms = np.array(list(self.number_of), np.int64)
+        self.phrase = np.array([self.number_of[code] for code in ordered[:_PHRASE_TERMS]], np.intp)
+        self._indexed = -1
+        self.bm25, signed = kernels.bm25(
+            self.spans, index.row.view(), index.count.view(), index.length.view(), view.facts
+        )
+        self.rarity = np.abs(signed)
+        self.shares = np.maximum(signed, 0) / max(np.maximum(signed, 0).sum(), 1e-9)
+        # Without the floor, one stray word would count as a full match when nothing has more.
+        self.full_bm25 = max(kernels.masked_max(self.bm25, view.facts), self.rarity.sum() / 3, 1e-9)
+        ceiling = max(self.rarity.sum(), 1e-9) * (kernels.BM25_SATURATION + 1)
+        self.size = int(np.count_nonzero(view.recallable))
+        wanted = self._widened(KEYWORD_CANDIDATES)
+        self.by_keyword = kernels.top_scored(self.bm25, view.recallable, wanted, ceiling)
+        self.identifiers = np.array(self._identifiers(), np.intp)
+        self.periods = np.array(dates.named_periods(query, view.clock), np.int64).reshape(-1, 2)
+        self.centre = kernels.centre(view.facts, *passages.arrays())
+        self.axes: Array | None = None
+
+    @property
+    def spans(self) -> Array:
+        """Where the terms' postings are. They can move while the query is being embedded."""
+        index = self.view.hrm.postings
+        if self._indexed != len(index.length):
+            self._indexed = len(index.length)
+            self._spans = kernels.term_spans(
+                self.terms, index.segment_end.view(), index.term.view(), index.term_end.view()
+            )
+        return self._spans
+
+    def aim(self, vector: QueryVector) -> None:
+        """Takes the query's vector, leaning it towards the words that are rare in this view."""
+        plain = leaning = unit(vector.pooled)
+        if vector.parts is not None:
+            rarity = self.rarity.tolist()
+            weights = [
+                max((rarity[self.number_of[code]] for code in terms_of(word)), default=0)
+                for word in vector.words
+            ]
+            leaning = unit(plain + unit(np.array(weights, np.float32) @ vector.parts))
+        self.axes = np.stack([self.centre, unit(leaning - self.centre), plain])
+
+    def candidates(self) -> Array:
+        """Sorted rows that include the best by keyword, by meaning, and in each named period."""
+        allowed = self.view.recallable
+        if self.axes is None:
+            return self.by_keyword
+        if self.size <= SMALL_STORE:
+            embedded = self.view.hrm.passages.count.view()[: len(allowed)] > 0
+            return np.flatnonzero(allowed & (embedded | (self.bm25 > 0))).astype(np.int32)
+        found = [self.by_keyword, self._nearest(allowed, self._widened(VECTOR_CANDIDATES))]
+        if len(self.periods):
+            occurred_at = self.view.hrm.rows.occurred_at.view()
+            then = kernels.within(occurred_at, allowed, self.periods)
+            found.append(self._nearest(then, KEYWORD_CANDIDATES))
+        return distinct(np.concatenate(found))
+
+    def closeness(self, rows: Array) -> tuple[Array, Array]:
+        """As `kernels.closeness`."""
+        if self.axes is None:
+            return np.full(len(rows), np.nan), np.full(len(rows), np.nan)
+        return kernels.closeness(rows, *self.view.hrm.passages.arrays(), self.axes)
+
+    def _widened(self, count: int) -> int:
+        return max(count, count * self.size // WIDENING)
+
+    def _nearest(self, allowed: Array, wanted: int) -> Array:
+        assert self.axes is not None
+        passages, query = self.view.hrm.passages, self.axes[1]
+        # A typical component of a unit vector is 1/√D.
+        levels = np.minimum(np.abs(query) * (1.6 * len(query) ** 0.5) + 0.5, 3).astype(np.uint8)
+        planes = pack_bits(np.stack([query > 0, levels & 1 > 0, levels & 2 > 0]))
+        # As tuples, their length is known when the kernel is compiled, and its loop is unrolled.
+        signs, low, high = (tuple(plane) for plane in planes)
+        return kernels.nearest_by_signs(
+            passages.sign_matrix(), passages.row.view(), allowed, signs, low, high, wanted
+        )
+
+    def _identifiers(self) -> list[int]:
+        """The numbers of the terms that look like a code, an address or a path."""
+        if not _IDENTIFIER.search(self.query.lower()):
+            return []
+        codes = {code_of(word) for word in keywords(self.query) if _IDENTIFIER.search(word)}
+        return [number for code, number in self.number_of.items() if code in codes]
+
+
+def distinct(rows: Array) -> Array:
+    """The rows, sorted and once each. `np.unique` takes three times as long."""
+    rows = np.sort(rows)
+    return rows[np.concatenate([[True], rows[1:] != rows[:-1]])] if len(rows) else rows

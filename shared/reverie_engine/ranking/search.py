@@ -1,0 +1,136 @@
+"""One search: a masked scan for candidates, a cut to a shortlist, and a rerank in context.
+
+Every statistic comes from the facts that the view can see, so a search of the past ranks as a store
+that had only that past would, and no synthetic row moves a fact's score.
+"""
+
+import numpy as np
+from msgspec import Struct
+
+from reverie.protocol.vectors import Space, Vector
+from reverie_engine.embedding.vectors import QueryVector
+from reverie_engine.hrm import spacetime
+from reverie_engine.hrm.columns import Array
+from reverie_engine.hrm.rows import Entry, Record
+from reverie_engine.hrm.tables import Hrm
+from reverie_engine.hrm.view import View
+from reverie_engine.ranking import signals, turns, weights
+from reverie_engine.ranking.scan import SMALL_STORE, Scan, distinct
+
+SHORTLIST = 56  # beyond k
+_LEADS = 24  # the best candidates, whose neighbouring turns join the shortlist
+
+
+class Query(Struct, frozen=True):
+    text: str
+    k: int = 10
+    recency: float = 1.0  # λ
+    harmonic: float = 0.0  # ρ
+    min_similarity: float | None = None
+
+
+class Ranking:
+    """A shortlist with its scores, and each part of them."""
+
+    def __init__(self, search: "Search", rows: Array, found: Array, similarity: Array):
+        self.rows, self.signals, self.similarity = rows, found, similarity
+        self.evidence = signals.evidence(found)
+        self.relevance = _relevance(self.evidence)
+        self.mass_gain, self.recency_gain = search.gains(rows)
+        self.scores = self.relevance * self.mass_gain * self.recency_gain
+        self.harmonic = np.zeros(len(rows))
+        if rho := search.query.harmonic:
+            occurred_at = search.view.hrm.rows.occurred_at.view()[rows]
+            self.harmonic = rho * spacetime.psi(search.view.clock, occurred_at)
+            self.scores += self.harmonic
+
+    def explain(self, index: int) -> dict[str, float]:
+        """Parts that add up to the score. Signals share the rise above the base in proportion."""
+        base, relevance = float(_relevance(np.zeros(1))[0]), self.relevance[index]
+        per_point = (relevance - base) / (self.evidence[index] or 1)
+        shares = {"base": base} | {
+            name: per_point * weight * value
+            for name, weight in weights.WEIGHTS.items()
+            if (value := float(self.signals[name][index]))
+        }
+        shares["mass"] = relevance * (self.mass_gain[index] - 1)
+        shares["recency"] = relevance * self.mass_gain[index] * (self.recency_gain[index] - 1)
+        shares["harmonic"] = self.harmonic[index]
+        return {name: float(share) for name, share in shares.items()}
+
+
+class Search:
+    """Construction does all that needs no query vector, so it can overlap with embedding."""
+
+    def __init__(self, view: View, query: Query) -> None:
+        self.view, self.query = view, query
+        self.scan = Scan(view, query.text)
+        self._signals = signals.Signals(self.scan)
+
+    def rank(self, vector: QueryVector | None) -> Ranking:
+        """With no vector, only keywords find rows."""
+        scan, floor = self.scan, self.query.min_similarity
+        if vector is not None:
+            scan.aim(vector)
+        pool = scan.candidates()
+        meaning, similarity = scan.closeness(pool)
+        own = self._signals.own(pool, meaning)
+        rough = _relevance(signals.evidence(own)) * np.multiply(*self.gains(pool))
+        eligible = np.arange(len(pool)) if floor is None else np.flatnonzero(similarity >= floor)
+        shortlist = self._with_neighbours(self._cut(pool[eligible], rough[eligible]))
+        if floor is not None:
+            shortlist = shortlist[scan.closeness(shortlist)[1] >= floor]
+        self._pool = pool, own["meaning"].copy()
+        return self.rerank(shortlist)
+
+    def rerank(self, rows: Array) -> Ranking:
+        """After `rank`, scores any rows in their context."""
+        return Ranking(self, rows, *self._signals.in_context(rows, *self._pool))
+
+    def best(self, ranking: Ranking, count: int) -> list[int]:
+        """Indexes into the ranking, by score, then newer `occurred_at`, then id."""
+        rows = self.view.hrm.rows
+        scores, times = -ranking.scores, -rows.occurred_at.view()[ranking.rows]
+        order = np.lexsort((times, scores))
+        top = scores[order[: count + 1]]
+        if (top[1:] == top[:-1]).any():
+            ids = np.array([rows.record(row).memory_id for row in ranking.rows.tolist()], object)
+            order = np.lexsort((np.argsort(np.argsort(ids)), times, scores))
+        return [int(index) for index in order[:count]]
+
+    def gains(self, rows: Array) -> tuple[Array, Array]:
+        """The factors by which mass and recency raise these rows' relevance."""
+        table, mass = self.view.hrm.rows, self.view.mass(rows)
+        age = self.view.clock - table.occurred_at.view()[rows]
+        recency = spacetime.recency(age, mass, table.arousal.view()[rows], self.query.recency)
+        return 1 + weights.MASS_GAIN * mass / (1 + mass), 1 + weights.RECENCY_GAIN * recency
+
+    def _cut(self, rows: Array, scores: Array) -> Array:
+        """The best rows, best first."""
+        size = self.query.k + SHORTLIST
+        if len(rows) > size:
+            good = scores >= np.partition(scores, -size)[-size]
+            rows, scores = rows[good], scores[good]
+        return rows[np.lexsort((-self.view.hrm.rows.occurred_at.view()[rows], -scores))[:size]]
+
+    def _with_neighbours(self, rows: Array) -> Array:
+        """An answer often shares no word with the query: only the turn before it does."""
+        nearby = turns.around(self.view.hrm, rows[:_LEADS], self.view.facts)
+        joining = nearby[:, turns.REACH - 1 : turns.REACH + 3].ravel()
+        joining = joining[(joining >= 0) & self.view.recallable[joining]]
+        return distinct(np.concatenate([rows, joining]))
+
+
+def _relevance(evidence: Array) -> Array:
+    relevance: Array = 1 / (1 + np.exp((weights.MIDPOINT - evidence) / weights.SPREAD))
+    return relevance
+
+
+def warm_up(space: Space) -> None:
+    """Compiles every kernel, which would otherwise delay the first recalls by seconds."""
+    hrm, record = Hrm("warm", space), Record("warm", conversation="warm")
+    vector = Vector(bytes([1]) * space.dimensions, 0.05)
+    hrm.add(Entry("warm", 0, 0, 0, record, content="warm", vectors=[vector]))
+    search = Search(View(hrm, 0), Query("warm-1 today"))
+    search.scan.size = SMALL_STORE + 1
+    search.rank(QueryVector(np.ones(space.dimensions, np.float32)))

@@ -1,0 +1,1 @@
+"""The replies to read verbs, from an HRM. No I/O."""

@@ -1,0 +1,62 @@
+"""Reading an agent's dreams back from its journal."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from reverie.protocol import events, paging
+from reverie.protocol.simulation import DreamJournal, Dreams, JournalEntry
+from reverie.protocol.times import to_datetime
+from reverie.protocol.verbs import Verbs
+from reverie.protocol.views import Memory
+from reverie_engine.hrm.rows import NOT_A_VERSION
+from reverie_engine.hrm.view import View
+from reverie_engine.reading.views import answers, memory_at, viewpoint
+from reverie_engine.simulation.scenes import rendered
+
+
+@answers(Verbs.dreams)
+def dreams(view: View, request: Dreams, max_bytes: int) -> DreamJournal:
+    """Newest first. A scene that quotes a memory that has ended is left out."""
+    journal = view.hrm.journal
+    mask = journal.of_kind(events.DreamEvent, view.entries, request.dream_id)
+    if request.cursor:
+        mask &= journal.seq.view() < paging.cursor_numbers(request.cursor, 1)[0]
+
+    def entries() -> Iterator[JournalEntry]:
+        for index in np.flatnonzero(mask)[::-1].tolist():
+            dream = journal.event(index)
+            if isinstance(dream, events.DreamEvent) and dream.phase == "end":
+                yield _entry(view, dream, index)
+
+    found = [*islice(entries(), request.limit + 1)]
+    page = paging.fitting(found[: request.limit], max_bytes)
+    return DreamJournal(
+        page, str(page[-1].seq) if len(page) < len(found) else None, viewpoint(view)
+    )
+
+
+def _entry(view: View, dream: events.DreamEvent, index: int) -> JournalEntry:
+    scenes = []
+    for record in dream.scenes:
+        sources = [source for quote in record.quotes if (source := _quoted(view, quote))]
+        if len(sources) == len(record.quotes):
+            scenes.append(rendered(record, sources))
+    journal = view.hrm.journal
+    ts, seq = to_datetime(journal.ts.values[index]), journal.seq.values[index]
+    return JournalEntry(dream.dream_id, dream.mode, ts, seq, dream.seed, dream.seeds, scenes)
+
+
+def _quoted(view: View, quote: events.Quote) -> Memory | None:
+    rows, last = view.hrm.rows, view.row_of(quote.memory_id)
+    if last is None or not view.unexpired[last]:
+        return None
+    for row in rows.chain(quote.memory_id):
+        if (
+            row <= last
+            and rows.ts.values[row] == quote.ts
+            and not rows.flags.values[row] & NOT_A_VERSION
+        ):
+            return memory_at(rows, row, Memory)
+    return None

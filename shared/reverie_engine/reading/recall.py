@@ -1,0 +1,71 @@
+"""The reply to `recall`: a search's best rows, and why they may be incomplete."""
+
+import numpy as np
+
+from reverie.protocol import paging
+from reverie.protocol.errors import Unavailable
+from reverie.protocol.reads import Hit, Recall, Recalled
+from reverie.protocol.verbs import Verbs
+from reverie_engine.embedding.models import model_for
+from reverie_engine.embedding.vectors import QueryVector
+from reverie_engine.hrm.view import View
+from reverie_engine.reading.views import answers, memory_at, viewpoint
+
+_NAMED = 3  # of the memories whose text the model refused
+
+
+@answers(Verbs.recall)
+def recall(view: View, request: Recall, max_bytes: int) -> Recalled:
+    """The recall service takes the same steps, but embeds the query meanwhile."""
+    prepared, vector = PreparedRecall(view, request), None
+    try:
+        vector = model_for(view.hrm.space).embed_query(request.query)
+    except Unavailable as error:
+        prepared.lacks_vector(str(error))
+    return prepared.finish(vector, max_bytes)
+
+
+class PreparedRecall:
+    """All of a recall that needs no query vector."""
+
+    def __init__(self, view: View, request: Recall) -> None:
+        from reverie_engine.ranking.search import Query, Search  # which loads the compiler
+
+        settings = request.k, request.recency, request.harmonic, request.min_similarity
+        self.search, self._request = Search(view, Query(request.query, *settings)), request
+        self._degraded: list[str] = []
+        self._pending, refused = view.without_vectors(view.recallable)
+        if self._pending:
+            self._by_keyword_only(f"some memories are not embedded yet ({self._pending:,})")
+        if len(refused):
+            ids = [view.hrm.rows.record(row).memory_id for row in refused[:_NAMED].tolist()]
+            listed = ", ".join(ids + ["…"] * (len(refused) > _NAMED))
+            self._by_keyword_only(f"the model refused some memories' texts ({listed})")
+
+    def lacks_vector(self, reason: str) -> None:
+        self._by_keyword_only(f"memories cannot be compared with the query ({reason})")
+
+    def _by_keyword_only(self, cause: str) -> None:
+        floor = self._request.min_similarity is not None
+        effect = "min_similarity leaves them out" if floor else "they match by keyword only"
+        self._degraded.append(f"{cause}, so {effect}")
+
+    def finish(self, vector: QueryVector | None, max_bytes: int) -> Recalled:
+        view, ranking = self.search.view, self.search.rank(vector)
+        best = self.search.best(ranking, self._request.k)
+        similarities = ranking.similarity.tolist()
+        hits = (
+            memory_at(
+                view.hrm.rows,
+                int(ranking.rows[index]),
+                Hit,
+                score=float(ranking.scores[index]),
+                similarity=None if np.isnan(similarities[index]) else similarities[index],
+                explain=ranking.explain(index) if self._request.explain else None,
+            )
+            for index in best
+        )
+        page = paging.fitting(hits, max_bytes)
+        truncated = len(page) < len(best)
+        degraded = self._degraded + ["the reply was cut short to fit one NATS message"] * truncated
+        return Recalled(page, self._pending, viewpoint(view), truncated, degraded)

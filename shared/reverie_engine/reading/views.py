@@ -1,0 +1,88 @@
+"""From a request to a view of an HRM, and from the view's rows to a reply."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from reverie.protocol.events import moment_of
+from reverie.protocol.times import NEVER, to_datetime
+from reverie.protocol.verb import Verb
+from reverie.protocol.views import Filters, Memory, ReadRequest, Viewpoint
+from reverie_engine.hrm.filters import RowFilter
+from reverie_engine.hrm.rows import Rows
+from reverie_engine.hrm.tables import Hrm
+from reverie_engine.hrm.view import Scope, View
+
+# Takes the request's view, the request, and the size that the reply must fit.
+Read = Callable[[View, Any, int], Any]
+READS: dict[str, Read] = {}
+
+F = TypeVar("F", bound=Read)
+M = TypeVar("M", bound=Memory)
+
+
+def memory_at(rows: Rows, row: int, kind: type[M], **extra: Any) -> M:
+    """The row as a reply, with the fields that `kind` adds to a memory."""
+    record, expires_at = rows.record(row), rows.expires_at.values[row]
+    return kind(
+        memory_id=record.memory_id,
+        content=rows.content(row),
+        importance=record.importance,
+        arousal=record.arousal,
+        modality=record.modality,
+        source=record.source,
+        conversation=record.conversation,
+        tags=record.tags,
+        metadata=record.metadata,
+        occurred_at=to_datetime(rows.occurred_at.values[row]),
+        expires_at=None if expires_at == NEVER else to_datetime(expires_at),
+        simulated=record.simulated,
+        dreamed=record.dreamed,
+        derived_from=record.derived_from,
+        ts=to_datetime(rows.ts.values[row]),
+        seq=rows.seq.values[row],
+        **extra,
+    )
+
+
+def memories_at(rows: Rows, chosen: Iterable[int]) -> Iterator[Memory]:
+    return (memory_at(rows, int(row), Memory) for row in chosen)
+
+
+def answers(verb: Verb[..., Any]) -> Callable[[F], F]:
+    """Makes a function of this package the verb's handler, for recall and for files alike."""
+
+    def register(read: F) -> F:
+        READS[verb.name] = read
+        return read
+
+    return register
+
+
+def view_of(hrm: Hrm, request: ReadRequest, now: int) -> View:
+    synthetic = request.include_synthetic
+    scope = Scope(
+        as_of=moment_of(request.as_of, "as_of", upper=True),
+        known_at=moment_of(request.known_at, "known_at", upper=True),
+        as_of_seq=request.as_of_seq,
+        at=moment_of(request.at, "at"),
+        include_synthetic=request.allow_future if synthetic is None else synthetic,
+        allow_future=request.allow_future,
+        include_faded=request.include_faded,
+        filter=filter_of(request),
+    )
+    return View(hrm, now, scope)
+
+
+def filter_of(request: Filters) -> RowFilter:
+    return RowFilter(
+        since=moment_of(request.since, "since"),
+        until=moment_of(request.until, "until", upper=True),
+        source=request.source,
+        conversation=None if request.conversation is None else str(request.conversation),
+        tags=request.tags,
+        where=request.where,
+    )
+
+
+def viewpoint(view: View) -> Viewpoint:
+    return Viewpoint(view.seq, to_datetime(view.clock))

@@ -1,0 +1,1 @@
+"""Terms, sentences and dates in users' text, and quoting it safely."""

@@ -1,0 +1,61 @@
+"""The manual's examples run."""
+
+import asyncio
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from paths import ROOT
+from reverie.protocol.verb import AdminVerb
+from reverie.protocol.verbs import VERBS
+from reverie_services import SERVICES
+from servers import cli, services
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These need a second server, a rule, a client or a terminal of their own, and have their own tests.
+NOT_HERE = re.compile(r"reverie (up|down|restore|decide)\b|\[--|FILE|\.csv|\.jsonl|\| ")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+async def test_every_example(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("REVERIE_NATS_URL", url)
+    printed = []
+    async with services(url, *SERVICES):
+        for page in PAGES:
+            for line in "".join(blocks(page, "console")).splitlines():
+                if line.startswith("reverie ") and not NOT_HERE.search(line.split("#")[0]):
+                    printed.append((await cli(url, *shlex.split(line, comments=True)[1:])).stdout)
+            for code in blocks(page, "python"):
+                await asyncio.to_thread(subprocess.run, [sys.executable, "-c", code], check=True)
+    assert "Lisbon" in printed[1] and "Porto" in printed[2] and len(printed) > 15
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_every_public_verb_and_setting_is_documented():
+    manual = "".join(page.read_text() for page in PAGES)
+    source = "".join(
+        path.read_text() for root in ("shared", "services") for path in (ROOT / root).rglob("*.py")
+    )
+    verbs = [
+        n
+        for n, verb in VERBS.items()
+        if verb.access != "internal" and not isinstance(verb, AdminVerb)
+    ]
+    names = [*(f"`{verb}`" for verb in verbs), *re.findall(r'"(REVERIE_[A-Z_]+)"', source)]
+    assert [name for name in names if name not in manual] == []
