@@ -15,6 +15,7 @@ from clusters import cluster
 from reverie_engine.hrm.rows import Rows
 from reverie_engine.log import lease, streams
 from reverie_engine.log.bus import open_bus
+from reverie_engine.serving.status import service_status
 from reverie_services.wander import service as wander_service
 from servers import LocalNats, cli, services, wait_until_ready
 from steps import erasures_finished, problem_of, publish, recovered
@@ -92,6 +93,7 @@ async def test_a_refused_consumer_fails_reads_with_the_reason(url, bus):
         with pytest.raises(reverie.Unavailable, match="maximum consumers"):
             await memory.stats()
         await problem_of(bus, "recall", "maximum consumers")
+        assert not (await service_status(bus, "recall")).ready
         await bus.jetstream(f"CONSUMER.DELETE.{name}.other")
         await recovered(bus, "recall")
         assert (await memory.stats()).count == 1

@@ -73,6 +73,17 @@ async def test_a_write_under_the_event_id_of_another_kind_says_so(memory):
         await memory.remember("Lost", event_id="trusted")
     with pytest.raises(reverie.Rejected, match="another write"):
         await memory.revise("b", "Lost", event_id="a")
+    await memory.revise("a", "Hello again", event_id="revised")
+    for reused in (
+        lambda: memory.revise("a", "Lost", event_id="a"),
+        lambda: memory.remember("Lost", event_id="revised"),
+        lambda: memory.identity("Lost", event_id="trusted"),
+        lambda: memory.trust("cy", 1, event_id="trusted"),
+        lambda: memory.trust("bo", 1, event_id="a"),
+    ):
+        with pytest.raises(reverie.Rejected, match="event_id"):
+            await reused()
+    assert (await memory.trust("bo", 1, event_id="trusted")).seq == 3
 
 
 async def test_what_the_spool_accepts_fits_a_message(url, tmp_path):

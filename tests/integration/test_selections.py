@@ -231,3 +231,16 @@ async def test_an_ending_that_failed_partway_gives_its_whole_count(bus, memory, 
     logged = []
     await tail.read(bus, streams.MEMORY, logged.extend, subject=f"KANNAKA.events.ada.memory.{verb}")
     assert len({json.loads(message.data)["memory_id"] for message in logged}) == len(logged)
+
+
+@pytest.mark.parametrize("verb", ["forget", "erase"])
+async def test_another_selection_under_a_used_event_id_is_refused(memory, verb):
+    end = getattr(memory, verb)
+    await memory.remember_many([{"content": tag, "tags": [tag]} for tag in "aab"])
+    assert (await end(tags=["a"], event_id="once")).count == 2
+    await memory.remember("Said after the first try", tags=["a"])
+    assert (await end(tags=["a"], event_id="once")).count == 2
+    for other in ({"tags": ["b"]}, {"all": True}):
+        with pytest.raises(reverie.Rejected, match="event_id"):
+            await end(**other, event_id="once")
+    assert (await memory.stats()).count == 2

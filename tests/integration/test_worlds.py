@@ -293,8 +293,8 @@ async def test_a_zeroed_page_rebuilds_the_file(url, memory, page):
 
 
 async def test_damage_that_is_met_while_running_rebuilds_the_file(worlds, monkeypatch):
-    rule, real, opened = await approve(worlds), store.opened, []
-    monkeypatch.setattr(store, "opened", lambda *a, **k: opened.append(k) or real(*a, **k))
+    rule, real, opened = await approve(worlds), store.open_database, []
+    monkeypatch.setattr(store, "open_database", lambda *a, **k: opened.append(k) or real(*a, **k))
     with closing(sqlite3.connect(database())) as other:
         other.execute("PRAGMA writable_schema = ON")
         other.execute("UPDATE sqlite_schema SET rootpage = 1000000 WHERE name = 'gatherings'")

@@ -15,7 +15,7 @@ from reverie.protocol import subjects
 from reverie.protocol.decoding import decode
 from reverie.protocol.ids import agent_for
 from reverie_engine.files import whole_file
-from reverie_services.cli.output import note, print_json, print_table
+from reverie_services.cli.output import note, print_result
 
 SERVICES, APPLICATION = "services", "application"
 _HOME = "REVERIE"
@@ -67,10 +67,9 @@ def run(arguments: argparse.Namespace) -> None:
     ):
         with whole_file(name) as file:
             file.write(data)
-    if arguments.json:
-        print_json({"config": arguments.out, "passwords": passwords})
-    else:
-        print_table(("user", "password"), passwords.items())
+    result = {"config": arguments.out, "passwords": passwords}
+    print_result(arguments, result, ("user", "password"), passwords.items())
+    if not arguments.json:
         note(
             f"Wrote {arguments.out}, and the passwords to {kept}. Connect with "
             "REVERIE_NATS_URL=nats://USER:PASSWORD@HOST. The gateway will then need a token, "

@@ -12,7 +12,7 @@ from reverie_engine.files import whole_file
 from reverie_engine.log.bus import open_bus
 from reverie_engine.storage.backup import saving
 from reverie_engine.storage.backup.restoring import restore as restore_server
-from reverie_services.cli.output import print_json, print_table
+from reverie_services.cli.output import print_result
 from reverie_services.cli.progress import bar
 
 
@@ -22,10 +22,8 @@ async def back_up(arguments: argparse.Namespace) -> None:
         return
     with whole_file(arguments.file) as file:
         positions = await _back_up_to(file, arguments)
-    if arguments.json:
-        print_json({"file": arguments.file, "streams": positions})
-    else:
-        print_table(("stream", "last sequence"), positions.items())
+    result = {"file": arguments.file, "streams": positions}
+    print_result(arguments, result, ("stream", "last sequence"), positions.items())
 
 
 async def _back_up_to_pipe(arguments: argparse.Namespace) -> None:
@@ -49,11 +47,9 @@ async def restore(arguments: argparse.Namespace) -> None:
             with bar("restore", None, "B") as shown:
                 restored = await restore_server(bus, source, shown.update)
     positions, replicas = restored.positions, restored.replicas
-    if arguments.json:
-        print_json({"file": arguments.file, "streams": positions, "replicas": replicas})
-    else:
-        rows = [(name, seq, replicas) for name, seq in positions.items()]
-        print_table(("stream", "last sequence", "replicas"), rows)
+    result = {"file": arguments.file, "streams": positions, "replicas": replicas}
+    rows = [(name, seq, replicas) for name, seq in positions.items()]
+    print_result(arguments, result, ("stream", "last sequence", "replicas"), rows)
 
 
 def _open_source(name: str) -> IO[bytes]:

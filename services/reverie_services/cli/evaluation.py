@@ -8,22 +8,9 @@ import msgspec
 
 from reverie import Client, connect
 from reverie_engine.files import whole_file
-from reverie_services.cli.output import print_json, print_table
+from reverie_services.cli.output import print_result
 
-_NAMES = (
-    "Rex",
-    "Fido",
-    "Bolt",
-    "Luna",
-    "Milo",
-    "Nala",
-    "Otis",
-    "Pip",
-    "Suki",
-    "Taro",
-    "Uma",
-    "Vic",
-)
+_NAMES = "Rex Fido Bolt Luna Milo Nala Otis Pip Suki Taro Uma Vic".split()  # noqa: SIM905
 _FLAT = 0.02
 
 
@@ -32,7 +19,7 @@ def verdict(novelties: list[float]) -> str:
     return "flat" if abs(change) <= _FLAT else "decline" if change < 0 else "rise"
 
 
-async def _admit(memory: Client, names: tuple[str, ...]) -> None:
+async def _admit(memory: Client, names: list[str]) -> None:
     for name in names:
         await memory.remember(f"{name} is a dog", source="teacher")
 
@@ -72,13 +59,8 @@ async def novelty(arguments: argparse.Namespace) -> None:
     if arguments.out:
         with whole_file(arguments.out) as file:
             file.write(msgspec.json.encode(results))
-    if arguments.json:
-        print_json(results)
-        return
-    print_table(
-        ("pairs", "verdict", "novelty by round"),
-        (
-            (name, verdict(own), "  ".join(f"{value:.2f}" for value in own))
-            for name, own in (("the earliest", rounds), ("sampled from a growing pool", sampled))
-        ),
-    )
+    rows = [
+        (name, verdict(own), "  ".join(f"{value:.2f}" for value in own))
+        for name, own in (("the earliest", rounds), ("sampled from a growing pool", sampled))
+    ]
+    print_result(arguments, results, ("pairs", "verdict", "novelty by round"), rows)

@@ -3,28 +3,16 @@
 import argparse
 
 from reverie.protocol.errors import Damaged
-from reverie_engine.log import streams
+from reverie_engine.log import integrity, streams
 from reverie_engine.log.bus import open_bus
 from reverie_engine.serving.status import service_status
-from reverie_services.cli import time_machine
-from reverie_services.cli.options import Commands, add_agent, add_command, add_group, client_for
-from reverie_services.cli.output import print_json, print_table
+from reverie_engine.text.quoting import json_text
+from reverie_services.cli.options import client_for
+from reverie_services.cli.output import print_json, print_result
 from reverie_services.cli.replies import print_reply
 
 
-def register(commands: Commands) -> None:
-    group = add_group(commands, "events", "Work with the streams and the log")
-    add_command(group, "init", "Create the streams that are missing", init)
-    add_agent(
-        add_command(group, "rejected", "List skipped events, and why", rejected), required=False
-    )
-    time_machine.register_events(group)
-    add_command(group, "accept-loss", "Go on with what is left of a damaged log", accept_loss)
-
-
 async def accept_loss(arguments: argparse.Namespace) -> None:
-    from reverie_engine.log import integrity
-
     accepted = []
     async with open_bus(arguments.nats_url) as bus:
         await streams.declare_streams(bus)
@@ -34,27 +22,19 @@ async def accept_loss(arguments: argparse.Namespace) -> None:
             except Damaged:
                 await integrity.accept_loss(bus, stream)
                 accepted.append(stream)
-    if arguments.json:
-        print_json({"accepted": accepted})
-    else:
-        print(
-            f"Going on with what is left of {' and '.join(accepted)}." if accepted else "No loss."
-        )
+    said = f"Going on with what is left of {' and '.join(accepted)}." if accepted else "No loss."
+    print(json_text({"accepted": accepted}) if arguments.json else said)
 
 
 async def init(arguments: argparse.Namespace) -> None:
     async with open_bus(arguments.nats_url) as bus:
         created = await streams.declare_streams(bus)
-    if arguments.json:
-        print_json({"streams": list(streams.SUBJECTS), "created": created})
-        return
-    print_table(
-        ("stream", "state", "subjects"),
-        (
-            (name, "created" if name in created else "exists", subjects)
-            for name, subjects in streams.SUBJECTS.items()
-        ),
-    )
+    rows = [
+        (name, "created" if name in created else "exists", subjects)
+        for name, subjects in streams.SUBJECTS.items()
+    ]
+    result = {"streams": list(streams.SUBJECTS), "created": created}
+    print_result(arguments, result, ("stream", "state", "subjects"), rows)
 
 
 async def rejected(arguments: argparse.Namespace) -> None:
@@ -67,7 +47,4 @@ async def rejected(arguments: argparse.Namespace) -> None:
             everything.cursor = page.cursor
         if not client.agent_id and (await service_status(client.connection, "substrate")).ready:
             everything.rejected += (await client.substrate_rejected()).rejected
-    if arguments.json:
-        print_json(everything)
-    else:
-        print_reply(everything)
+    (print_json if arguments.json else print_reply)(everything)

@@ -8,17 +8,21 @@ import sys
 
 from reverie.protocol.errors import InvalidInput, ReverieError
 from reverie_engine.text.quoting import printable
-from reverie_services.cli import connecting, events, importing, serve, status, time_machine, verbs
-from reverie_services.cli.local import options as local
+from reverie_services.cli import commands, verbs
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="reverie", description="Long-term memory for AI agents.", allow_abbrev=False
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (local, serve, status, verbs, importing, events, time_machine, connecting):
-        module.register(commands)
+    listed = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_running(listed)
+    verbs.register(listed)
+    commands.add_files(listed)
+    commands.add_events(listed)
+    commands.add_substrate(listed)
+    commands.add_evaluations(listed)
+    commands.add_integrations(listed)
     return parser
 
 

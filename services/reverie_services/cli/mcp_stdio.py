@@ -7,11 +7,14 @@ import sys
 from contextlib import AsyncExitStack
 from typing import Any
 
+from mcp.server.stdio import stdio_server
+
 from reverie import Client, InvalidInput, Unavailable, connect
 from reverie.client.tasks import abandon
 from reverie.environment import chosen_url
 from reverie.protocol.verb import Verb
 from reverie_engine import settings
+from reverie_engine.serving.mcp_tools import tool_server
 from reverie_services.cli.options import chosen_agent
 
 
@@ -52,10 +55,6 @@ async def run(arguments: argparse.Namespace) -> None:
     if arguments.print_config:
         print(json.dumps(_config(arguments), indent=2))
         return
-    from mcp.server.stdio import stdio_server
-
-    from reverie_engine.serving.mcp_tools import tool_server
-
     async with AsyncExitStack() as stack:
         backend = Backend(arguments, stack)
         stack.callback(backend.stop)

@@ -1,9 +1,10 @@
 """What commands share: how they are declared, their common options, and times on a command line."""
 
 import argparse
-import importlib
+import pkgutil
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from reverie import Client, connect
@@ -21,16 +22,16 @@ def add_command(
     commands: Commands,
     name: str,
     summary: str,
-    run: Callable[[argparse.Namespace], object],
+    run: str | Callable[[argparse.Namespace], object],
     *,
     prints: bool = True,
     aliases: tuple[str, ...] = (),
 ) -> argparse.ArgumentParser:
-    """A new command. `run` may be a coroutine function, and returns the exit status or None."""
+    """A new command. `run`, a function or its name here, gives or awaits the exit status."""
     parser = commands.add_parser(
         name, help=summary, description=summary, aliases=aliases, allow_abbrev=False
     )
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=partial(_load_and_run, run) if isinstance(run, str) else run)
     parser.add_argument(
         "--nats-url", metavar="URL", help=f"default: REVERIE_NATS_URL, else {DEFAULT_URL}"
     )
@@ -39,10 +40,8 @@ def add_command(
     return parser
 
 
-def deferred(module: str, function: str) -> Callable[[argparse.Namespace], object]:
-    """A command's function, from a module of this package that is imported only if it runs."""
-    name = f"{__package__}.{module}"
-    return lambda arguments: getattr(importlib.import_module(name), function)(arguments)
+def _load_and_run(name: str, arguments: argparse.Namespace) -> object:
+    return pkgutil.resolve_name(f"{__package__}.{name}")(arguments)
 
 
 def add_group(commands: Commands, name: str, summary: str) -> Commands:

@@ -3,6 +3,7 @@
 import shutil
 import sys
 import textwrap
+from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
@@ -11,6 +12,16 @@ from reverie_engine.text.quoting import json_text, printable
 
 def print_json(value: object) -> None:
     print(json_text(value))
+
+
+def print_result(
+    arguments: Namespace, result: object, header: Sequence[str], rows: Iterable[Sequence[object]]
+) -> None:
+    """The result as JSON if that was asked for, and else the table."""
+    if arguments.json:
+        print_json(result)
+    else:
+        print_table(header, rows)
 
 
 def note(text: str) -> None:

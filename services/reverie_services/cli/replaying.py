@@ -97,9 +97,7 @@ async def _embed_pending(hrm: Hrm) -> None:
 
 
 async def snapshot(arguments: argparse.Namespace) -> None:
-    keep = arguments.keep
-    if keep is None:
-        keep = settings.snapshots_kept()
+    keep = settings.snapshots_kept() if arguments.keep is None else arguments.keep
     interval = arguments.interval and settings.seconds(arguments.interval)
     if keep < 1 or interval == 0:
         raise InvalidInput("--keep and --interval must be more than 0")
@@ -124,10 +122,8 @@ async def _snapshot_round(
     chosen = [agent for agent in agents if is_agent(agent) and only in (None, agent)]
     with Bars() as bars:
         await snapshotting.snapshot_agents(bus, chosen, keep, made.append, bars)
-    if only in (None, SUBSTRATE_AGENT) and (
-        own := await substrate_history.snapshot(bus, if_changed=if_changed)
-    ):
-        made.append(own)
+    if only in (None, SUBSTRATE_AGENT):
+        made += filter(None, [await substrate_history.snapshot(bus, if_changed=if_changed)])
     return made
 
 

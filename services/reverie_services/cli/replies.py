@@ -50,15 +50,9 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
         case simulation.Category():
             print(printable(f"{reply.entity}: {reply.category}"))
             evidence = [
-                (
-                    e.kind,
-                    e.category,
-                    e.source or e.example,
-                    e.trust,
-                    e.memory_id,
-                    " ".join(e.features),
-                )
+                (e.kind, e.category, e.source or e.example, e.trust, e.memory_id, shared)
                 for e in reply.evidence
+                for shared in [" ".join(e.features)]
             ]
             header = ("evidence", "for", "from", "trust", "memory", "shared")
             _print_rows(header, evidence, "No evidence.")
@@ -79,9 +73,7 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
             print_fields({name: v for name, v in fields.items() if v not in (None, [], {})})
         case _:
             fields = structs.asdict(reply)
-            print_fields(
-                {name: value for name, value in fields.items() if name not in ("view", "queued")}
-            )
+            print_fields({name: v for name, v in fields.items() if name not in ("view", "queued")})
     if getattr(request, "dry_run", False):
         note("Dry run: nothing changed.")
     if cursor := getattr(reply, "cursor", None):

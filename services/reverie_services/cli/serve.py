@@ -11,25 +11,18 @@ import sys
 from collections.abc import Awaitable
 from contextlib import suppress
 
+import structlog
+import uvloop
+
 from reverie.client import problems
 from reverie_engine.log.bus import open_bus
-from reverie_services import SERVICES
-from reverie_services.cli.options import Commands, add_command
 
 _NATS_PATIENCE = 20.0  # a supervisor may start us before the server
-
-
-def register(commands: Commands) -> None:
-    parser = add_command(commands, "serve", "Run one service", serve, prints=False)
-    parser.add_argument("service", choices=SERVICES)
 
 
 def serve(arguments: argparse.Namespace) -> None:
     # One thread a process: numpy's pool spins on small matrices, and takes recall's core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    import structlog
-    import uvloop
-
     steps: list[structlog.typing.Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,

@@ -9,15 +9,7 @@ from reverie.protocol.admin import ServiceStatus
 from reverie_engine.log.bus import open_bus
 from reverie_engine.serving.status import service_status
 from reverie_services import SERVICES
-from reverie_services.cli.options import Commands, add_command
-from reverie_services.cli.output import cell, print_json, print_table
-
-
-def register(commands: Commands) -> None:
-    parser = add_command(
-        commands, "status", "Show NATS and each service; exit 1 if one has a problem", run
-    )
-    parser.add_argument("--service", choices=SERVICES, help="ask only this one")
+from reverie_services.cli.output import cell, print_result
 
 
 async def run(arguments: argparse.Namespace) -> int:
@@ -27,11 +19,9 @@ async def run(arguments: argparse.Namespace) -> int:
         server = bus.nats.connected_server_version
     version = f"{server.major}.{server.minor}.{server.patch}"
     url = without_secrets(nats_url(arguments.nats_url))
-    if arguments.json:
-        print_json({"nats": {"url": url, "version": version}, "services": services})
-    else:
-        rows = [("nats", "up", f"{url}, version {version}"), *map(_row, services)]
-        print_table(("service", "state", "detail"), rows)
+    result = {"nats": {"url": url, "version": version}, "services": services}
+    rows = [("nats", "up", f"{url}, version {version}"), *map(_row, services)]
+    print_result(arguments, result, ("service", "state", "detail"), rows)
     return 1 if any(service.problem for service in services) else 0
 
 

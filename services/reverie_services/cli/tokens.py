@@ -7,7 +7,8 @@ from reverie.protocol.errors import InvalidInput, NotFound
 from reverie.protocol.ids import checked_agent
 from reverie_engine import settings
 from reverie_engine.serving.tokens import RIGHTS, Tokens
-from reverie_services.cli.output import print_json, print_table
+from reverie_engine.text.quoting import json_text
+from reverie_services.cli.output import print_result
 
 
 def create_token(arguments: argparse.Namespace) -> None:
@@ -22,13 +23,9 @@ def create_token(arguments: argparse.Namespace) -> None:
 
 def list_token(arguments: argparse.Namespace) -> None:
     grants = _tokens(arguments).grants()
-    if arguments.json:
-        print_json(
-            {"tokens": [{"name": g.name, "agents": g.agents, "rights": g.rights} for g in grants]}
-        )
-    else:
-        rows = [(grant.name, ",".join(grant.rights), ",".join(grant.agents)) for grant in grants]
-        print_table(("name", "may", "agents"), rows)
+    listed = [{"name": one.name, "agents": one.agents, "rights": one.rights} for one in grants]
+    rows = [(grant.name, ",".join(grant.rights), ",".join(grant.agents)) for grant in grants]
+    print_result(arguments, {"tokens": listed}, ("name", "may", "agents"), rows)
 
 
 def revoke_token(arguments: argparse.Namespace) -> None:
@@ -52,7 +49,4 @@ def _tokens(arguments: argparse.Namespace) -> Tokens:
 
 
 def _print_token(arguments: argparse.Namespace, token: str) -> None:
-    if arguments.json:
-        print_json({"token": token})
-    else:
-        print(token)
+    print(json_text({"token": token}) if arguments.json else token)

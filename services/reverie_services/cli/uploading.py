@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from msgspec import Raw, Struct
 
 from reverie import Client, Unavailable
+from reverie.client.tasks import cancel_all
 from reverie.protocol import paging
 from reverie_engine.importing.reader import ReadyEvent
 from reverie_engine.importing.rows import BadRow
@@ -121,8 +122,7 @@ class Upload:
                 if pending < before:
                     advanced_at = time.monotonic()
         finally:
-            waiting.cancel()
-            await asyncio.gather(waiting, return_exceptions=True)
+            await cancel_all([waiting])
         raise Unavailable(
             f"embedding has made no progress for {STALL_SECONDS / 60:.0f} minutes: {cause}"
         )

@@ -1,4 +1,8 @@
-"""REM: scenes made of real sentences, from memories that a rollout brings together."""
+"""REM: scenes made of real sentences, from memories that a rollout brings together.
+
+Each attempt drifts from a blend of two seeds, and quotes the two facts of different times that are
+nearest to where it ends. Triage keeps at most two scenes. No synthetic row is ever quoted.
+"""
 
 import numpy as np
 

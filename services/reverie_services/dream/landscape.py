@@ -28,8 +28,7 @@ class Landscape:
         self._soul = self.project(self._mean if soul is None else soul)
 
     def project(self, vectors: Array) -> Array:
-        points: Array = (vectors - self._mean) @ self._axes
-        return points
+        return (vectors - self._mean) @ self._axes
 
     def energy(self, point: Array) -> float:
         return float(-np.log(self._kernel(point).sum()))
@@ -38,7 +37,7 @@ class Landscape:
         """Of the energy at each point: away from the memories' mean, as the kernel weighs them."""
         weights = self._kernel(points)
         mean = weights @ self.points / weights.sum(axis=-1, keepdims=True)
-        return np.asarray((points - mean) / SIGMA**2)
+        return (points - mean) / SIGMA**2
 
     def drift(self, points: Array) -> Array:
         """Where each point is after a Langevin rollout."""
@@ -63,4 +62,4 @@ class Landscape:
 
     def _kernel(self, points: Array) -> Array:
         distances = np.square(points[..., None, :] - self.points).sum(axis=-1)
-        return np.asarray(np.exp(-distances / (2 * SIGMA**2)))
+        return np.exp(-distances / (2 * SIGMA**2))

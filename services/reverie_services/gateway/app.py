@@ -1,8 +1,7 @@
 """The routes. A verb's JSON goes to NATS and back untouched."""
 
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +30,9 @@ from reverie_services.gateway.metrics import Metrics, statuses
 
 _JSON = "application/json"
 _PAGE = Path(__file__).parent / "page"
+_POLICY = b"default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
 _HEADERS = [
-    (
-        b"content-security-policy",
-        b"default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
-    ),
+    (b"content-security-policy", _POLICY),
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
 ]
@@ -73,10 +70,8 @@ class Gateway:
             ),
         )
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with self._mcp.run():
-            yield
+    def running(self) -> AbstractAsyncContextManager[None]:
+        return self._mcp.run()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = False
@@ -108,7 +103,8 @@ class Gateway:
         started, grant = time.perf_counter(), self._guard.grant(request)
         if (verb := documents.AGENT_VERBS.get(request.path_params["verb"])) is None:
             raise NotFound(f"unknown verb; use one of {', '.join(documents.AGENT_VERBS)}")
-        grant.check(agent := checked_agent(request.path_params["agent"]), verb.access)
+        agent = checked_agent(request.path_params["agent"])
+        grant.check(agent, verb.access)
         status = ReverieError.status  # stands if the error is an unexpected one
         try:
             body = await read_body(request, _JSON, self._bus.max_payload)
@@ -130,9 +126,8 @@ class Gateway:
             fields["limit"] = int(fields["limit"])
         reply = await Client(self._bus, None).call(verb, convert(fields, verb.request))
         if isinstance(reply, Agents):
-            reply = await self._visible(
-                reply, grant.covers if "read" in grant.rights else lambda _: False
-            )
+            covers = grant.covers if "read" in grant.rights else lambda _: False
+            reply = await self._visible(reply, covers)
         return _json(reply)
 
     async def _visible(self, page: Agents, covers: Any) -> Agents:
@@ -146,7 +141,8 @@ class Gateway:
     async def _replay(self, request: Request) -> Response:
         """The constellation in one piece. Its later pages repeat the first one's view."""
         grant, query = self._guard.grant(request), request.query_params
-        grant.check(agent := checked_agent(query.get("agent", "")), "read")
+        agent = checked_agent(query.get("agent", ""))
+        grant.check(agent, "read")
         fields: dict[str, Any] = {"as_of": query.get("to"), "include": query.getlist("include")}
         fields["include_synthetic"] = query.get("include_synthetic") == "true"
         client = Client(self._bus, agent)

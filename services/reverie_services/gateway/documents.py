@@ -37,11 +37,7 @@ def event_schemas() -> dict[str, Any]:
 @cache
 def openapi() -> dict[str, Any]:
     verbs = [*AGENT_VERBS.values(), *SERVER_PATHS.values()]
-    kinds = [
-        Failure,
-        ConstellationPage,
-        *(kind for verb in verbs for kind in (verb.request, verb.reply)),
-    ]
+    kinds = [Failure, *(kind for verb in verbs for kind in (verb.request, verb.reply))]
     found, components = msgspec.json.schema_components(
         kinds, ref_template="#/components/schemas/{name}"
     )

@@ -16,7 +16,7 @@ _KEPT = 3
 
 class Files:
     def __init__(self) -> None:
-        self._opened: dict[str, Any] = {}
+        self._by_id: dict[str, Any] = {}
         self._worker = ThreadPoolExecutor(1, "files")  # an HRM is not for two threads at once
 
     async def open(self, data: bytes) -> dict[str, str]:
@@ -26,11 +26,10 @@ class Files:
             from reverie_engine.storage.file_reads import HrmFile
 
             file_id = hashlib.sha256(data).hexdigest()[:32]
-            opened = HrmFile(io.BytesIO(data), "the file")
-            self._opened[file_id] = opened
-            for oldest in list(self._opened)[:-_KEPT]:
-                del self._opened[oldest]
-            return {"id": file_id, "source": opened.source}
+            file = self._by_id[file_id] = HrmFile(io.BytesIO(data), "the file")
+            for oldest in list(self._by_id)[:-_KEPT]:
+                del self._by_id[oldest]
+            return {"id": file_id, "source": file.source}
 
         try:
             return await asyncio.wrap_future(self._worker.submit(work))
@@ -38,10 +37,10 @@ class Files:
             raise InvalidInput(str(error)) from None
 
     async def answer(self, file_id: str, verb: str, body: bytes) -> object:
-        opened = self._opened.get(file_id)  # once: the worker may drop it at any moment
-        if opened is None:
+        file = self._by_id.get(file_id)  # once: the worker may drop it at any moment
+        if file is None:
             raise NotFound("that file is no longer open here; open it again")
         if verb not in READ_VERBS:
             raise NotFound(f"a file answers only {', '.join(sorted(READ_VERBS))}")
         request = decode(body or b"{}", VERBS[verb].request)
-        return await asyncio.wrap_future(self._worker.submit(opened.answer, verb, request))
+        return await asyncio.wrap_future(self._worker.submit(file.answer, verb, request))

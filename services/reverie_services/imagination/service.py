@@ -41,10 +41,10 @@ async def imagine(client: Client, request: Imagine) -> Scenario:
         return Scenario(None, None, [], recent.view.seq)
     if request.strategy == "novel":
         pair = min(pairs, key=lambda pair: recent.counts.get(key_of(pair), 0))
+    elif request.strategy == "sampled":
+        pair = random.Random(request.seed).choice(pairs)
     else:
-        pair = (
-            random.Random(request.seed).choice(pairs) if request.strategy == "sampled" else pairs[0]
-        )
+        pair = pairs[0]
     sources = [episode.memory_id for episode in pair]
     counted = await client.pairing(key_of(pair), sources, recent.view.seq, request.event_id)
     return Scenario(scenario_of(pair), 1 / counted.count, sources, counted.seq)

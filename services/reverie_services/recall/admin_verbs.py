@@ -45,7 +45,7 @@ class AdminHandlers:
             agents = self._live.agents
             absent = [name for name, summary in agents.away.items() if summary.rejected]
             hrms = [await agents.hrm(name) for name in (*agents.hrms, *absent)]
-        after = paging.cursor_numbers(request.cursor, 1)[0] if request.cursor else 0
+        after = paging.position(request.cursor)
         merged = heapq.merge(
             *(memories.rejections(hrm, after) for hrm in hrms), key=lambda r: r.seq
         )

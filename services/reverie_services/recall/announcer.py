@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import numpy as np
 import structlog
 
-from reverie.client.tasks import abandon
+from reverie.client.tasks import abandon, cancel_all
 from reverie.protocol.errors import Unavailable
 from reverie.protocol.vectors import Vector
 from reverie_engine.embedding.embedder import Embedder
@@ -87,9 +87,7 @@ class Announcer:
 
     async def stop(self) -> None:
         backlogs = list(self._backlogs.values())
-        for backlog in backlogs:
-            backlog.task.cancel()
-        await asyncio.gather(*(backlog.task for backlog in backlogs), return_exceptions=True)
+        await cancel_all([backlog.task for backlog in backlogs])
         for backlog in backlogs:
             self._backlogs.pop(backlog.hrm.agent, None)
             backlog.advanced.set()
@@ -132,7 +130,8 @@ class Announcer:
             with self._bus.problems.attempt(_WORK):
                 await (self._drain(backlog) if self._leading else self._trail(backlog))
                 continue
-            await asyncio.sleep(delay := min(delay * 2, 5))
+            delay = min(delay * 2, 5)
+            await asyncio.sleep(delay)
         hrm.cache(_Announced).rows = backlog.done
         del self._backlogs[hrm.agent]
 

@@ -12,12 +12,13 @@ from msgspec import Struct, structs
 from reverie.protocol import events, subjects
 from reverie.protocol.decoding import decode
 from reverie.protocol.errors import Rejected, in_doubt_if
-from reverie.protocol.ids import derived_id, key_of
+from reverie.protocol.ids import derived_id
+from reverie.protocol.times import NEVER
 from reverie.protocol.writes import Ended, Selection
 from reverie_engine.hrm import erasure
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.filters import RowFilter
-from reverie_engine.hrm.rows import ERASE, FORGET, NOT_A_VERSION, OPEN, SYNTHETIC, Rows
+from reverie_engine.hrm.rows import ERASE, FORGET, NO_ROW, NOT_A_VERSION, OPEN, SYNTHETIC, Rows
 from reverie_engine.hrm.tables import Hrm
 from reverie_engine.log import streams
 from reverie_engine.reading.views import filter_of
@@ -31,6 +32,7 @@ Kind = type[events.ForgetEvent] | type[events.EraseEvent]
 class _Closing(Struct):
     memory_id: str | None = None
     batch_size: int = 1
+    selected_at: int = 0
 
 
 class Endings:
@@ -39,13 +41,13 @@ class Endings:
 
     async def forget(self, agent: str, selection: Selection) -> Ended:
         hrm = await self._live.fresh(agent)
-        ids = await _selected(hrm, selection, any_version=False)
-        return await self._end(hrm, selection, events.ForgetEvent, ids)
+        seq, ids = hrm.progress.seq, await _selected(hrm, selection, any_version=False)
+        return await self._end(hrm, selection, events.ForgetEvent, ids, seq)
 
     async def erase(self, agent: str, selection: Selection) -> Ended:
         """Facts that were derived from the selection count too. Dreams of it just go."""
         hrm = await self._live.fresh(agent)
-        ids = await _selected(hrm, selection, any_version=True)
+        seq, ids = hrm.progress.seq, await _selected(hrm, selection, any_version=True)
         sources = [selection.memory_id] if selection.memory_id else ids
         derived = [] if selection.all else erasure.descendants(hrm, sources)
         flags = hrm.rows.flags.values
@@ -54,16 +56,22 @@ class Endings:
             for name in reversed(derived)
             if any(not flags[row] & (SYNTHETIC | NOT_A_VERSION) for row in hrm.rows.chain(name))
         ]
-        return await self._end(hrm, selection, events.EraseEvent, facts + ids)
+        return await self._end(hrm, selection, events.EraseEvent, facts + ids, seq)
 
-    async def _end(self, hrm: Hrm, selection: Selection, kind: Kind, ids: list[str]) -> Ended:
+    async def _end(
+        self, hrm: Hrm, selection: Selection, kind: Kind, ids: list[str], selected_at: int
+    ) -> Ended:
         if selection.dry_run:
             return Ended(len(ids), hrm.progress.seq)
         request_id = selection.event_id or str(uuid.uuid4())
-        if (done := hrm.applied.get(key_of(request_id.encode()))) is not None:
-            return await self._repeat_reply(abs(done), selection, kind)
         begun_id = derived_id(f"{request_id}//begun")
-        begun = hrm.applied.get(key_of(begun_id.encode()))
+        begun, done = hrm.applied_at(begun_id), hrm.applied_at(request_id)
+        if done is not None:
+            lasts = await map_in_turns(hrm.rows.last_of, ids)
+            oldest = min(
+                (hrm.rows.seq.values[row] for row in lasts if row != NO_ROW), default=NEVER
+            )
+            return await self._repeat_reply(abs(done), selection, kind, oldest)
         count = 0 if begun is None else await _ended_before(hrm.rows, request_id, abs(begun))
 
         def event_for(memory_id: str) -> events.Ending:
@@ -78,7 +86,7 @@ class Endings:
             batch[0].event_id = begun_id
         outcomes = await self._writer.write(hrm.agent, batch)
         count += sum(outcome.refusal is None for outcome in outcomes)
-        last.event_id, last.batch_size = request_id, count + counted
+        last.event_id, last.batch_size, last.selected_at = request_id, count + counted, selected_at
         with in_doubt_if(bool(batch)):
             outcomes += await self._writer.write(hrm.agent, [last])
         await self._live.let_vectors_follow(hrm)  # and so those who follow T3_MEMORY
@@ -92,11 +100,8 @@ class Endings:
         unknown = selection.memory_id is not None and selection.memory_id not in ids
         if not (selection.all or unknown) or not await self._holds_anything(hrm):
             return None
-        return (
-            events.EraseEvent(selection.memory_id)
-            if selection.memory_id
-            else events.EraseAllEvent()
-        )
+        memory_id = selection.memory_id
+        return events.EraseEvent(memory_id) if memory_id else events.EraseAllEvent()
 
     async def _holds_anything(self, hrm: Hrm) -> bool:
         if hrm.progress.seq or len(hrm.skipped):
@@ -104,14 +109,15 @@ class Endings:
         written = subjects.t3("written", hrm.agent)
         return bool(await streams.get_message(self._live.bus, streams.T3, last_by_subj=written))
 
-    async def _repeat_reply(self, seq: int, selection: Selection, kind: Kind) -> Ended:
+    async def _repeat_reply(self, seq: int, selection: Selection, kind: Kind, oldest: int) -> Ended:
+        """The same request cannot have left a match from before it, as `oldest` would be."""
         message = await streams.get_message(self._live.bus, streams.MEMORY, seq=seq)
         if message is None and kind is events.ForgetEvent:  # its memory has been erased since
             return Ended(0, seq)
         kinds = ("forget",) if kind is events.ForgetEvent else ("erase", "erase_all")
         if message and subjects.agent_and_kind(message.subject)[1] in kinds:
             closing = decode(message.data, _Closing)
-            if selection.memory_id in (None, closing.memory_id):
+            if selection.memory_id in (None, closing.memory_id) and oldest > closing.selected_at:
                 return Ended(closing.batch_size, seq)
         raise Rejected("nothing was ended: another write has used this event_id")
 

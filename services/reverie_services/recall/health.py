@@ -41,7 +41,7 @@ async def of_this_shard(live: Live) -> ServiceStatus:
         out_of_reach(live.bus, [streams.T3]),
         _write_failure(live),
     )
-    problem = live.follower.problem
+    problem = live.follower.problem or live.follower.read_failure
     status = ServiceStatus("recall", problem is None, problem, _figures(live))
     return with_problems(status, log or writes, derived + live.bus.problems.current())
 

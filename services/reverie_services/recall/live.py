@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable
-from contextlib import suppress
 
 import structlog
 
+from reverie.client.tasks import cancel_all, wait_at_most
 from reverie.protocol import subjects
 from reverie.protocol.errors import InvalidInput, ReverieError, Unavailable
 from reverie.protocol.vectors import PROBE
@@ -68,9 +68,7 @@ class Live:
         """Waits a moment for a short backlog, so that a read just after a write is complete."""
         seq = hrm.progress.last_fact_seq if facts_only else hrm.progress.seq
         if 0 < self.announcer.waiting(hrm.agent) <= _SHORT_BACKLOG and not self.announcer.problem:
-            with suppress(TimeoutError):  # the reply counts them as pending
-                async with asyncio.timeout(_MOMENT_SECONDS):
-                    await self.announcer.reach(hrm, seq)
+            await wait_at_most(_MOMENT_SECONDS, self.announcer.reach(hrm, seq))
 
     async def query_vector(self, embedding: Awaitable[QueryVector]) -> QueryVector | str:
         """The vector, or why there is none."""
@@ -131,10 +129,8 @@ class Live:
     async def _stop_work(self) -> None:
         self.agents.stop()
         tasks = [*self._erasing.values(), *filter(None, [self._following_t3])]
-        for task in tasks:
-            task.cancel()
         self._erasing.clear()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(tasks)
         await self.announcer.stop()
 
     async def _see_erasure_through(self, hrm: Hrm) -> None:
@@ -182,9 +178,9 @@ class Live:
             agents.tidy()
             with self.bus.problems.attempt(f"checking {streams.T3}", Unavailable):
                 # A replica that was paused can announce a text after its erasure has finished.
-                late = agents.projection.late
-                await streams.delete_messages(self.bus, streams.T3, doomed := late[:1000])
-                del late[: len(doomed)]
+                doomed = agents.projection.late[:1000]
+                await streams.delete_messages(self.bus, streams.T3, doomed)
+                del agents.projection.late[: len(doomed)]
                 if (agents.hrms or agents.away) and await self._t3_is_lost(agents.t3):
                     await self._announce_again(agents)
 

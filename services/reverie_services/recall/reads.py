@@ -59,9 +59,7 @@ class Reads:
         return prepared, vector
 
     async def _answer(self, verb: str, agent: str, request: ReadRequest) -> Any:
-        hrm = await self._live.fresh(agent, request.after_seq)
-        await index_keys(hrm, request)
-        return dispatch.answer(verb, hrm, request, times.now(), self.max_bytes)
+        return dispatch.READS[verb](await self.view(agent, request), request, self.max_bytes)
 
     async def _recall(self, agent: str, request: Recall) -> Recalled:
         prepared, vector = await self.prepare(agent, request, request)

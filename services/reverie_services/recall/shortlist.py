@@ -1,4 +1,7 @@
-"""What wander and dream draw their seeds from: a prompt's neighbours, their links, and all ages."""
+"""What wander and dream draw their seeds from: at most 64 rows, the same for the same seed.
+
+They are a prompt's neighbours, the memories linked to those, and a sample spread over all ages.
+"""
 
 import numpy as np
 
@@ -40,9 +43,8 @@ def gather(
         latest = newest(table, past if len(past) else facts, 3 * _RECENT)
         view.hrm.settle()
         # The longest of them, since a talk ends with its goodbyes.
-        recent = latest[
-            np.argsort(-view.hrm.postings.length.view()[latest], kind="stable")[:_RECENT]
-        ]
+        lengths = view.hrm.postings.length.view()[latest]
+        recent = latest[np.argsort(-lengths, kind="stable")[:_RECENT]]
         rows, relevance = _around(view, *_like(view, int(rng.choice(recent))), facts, recent, rng)
     described = (
         _described(view, int(row), float(score), float(mass))

@@ -4,9 +4,10 @@ import asyncio
 from itertools import combinations
 
 import numpy as np
+from msgspec import structs
 
 from reverie.protocol import events, paging, simulation
-from reverie.protocol.errors import Unavailable
+from reverie.protocol.errors import Rejected, Unavailable
 from reverie.protocol.ids import code_of, pair_key
 from reverie.protocol.reads import Recall
 from reverie.protocol.simulation import UNKNOWN
@@ -39,7 +40,12 @@ class SimulationHandlers:
         self._live, self._reads, self._writer = live, reads, writer
 
     async def _note(self, agent: str, event: events.JournalEvent) -> int:
-        return (await self._writer.write_one(agent, event)).seq
+        outcome = await self._writer.write_one(agent, event)
+        hrm = await self._live.agents.hrm(agent)
+        same = hrm.journal.of_kind(type(event), hrm.journal.seq.view() == outcome.seq, event.key())
+        if outcome.duplicate and not same.any() and (hrm.applied_at(event.event_id) or 0) > 0:
+            raise Rejected("nothing was stored: another write has used this event_id")
+        return outcome.seq
 
     async def shortlist(
         self, agent: str, request: simulation.Shortlist
@@ -121,20 +127,15 @@ class SimulationHandlers:
         imagined = np.sort(entries.key.view()[entries.of_kind(events.ImaginedEvent, view.entries)])
         counts = {}
         for first, second in combinations(episodes, 2):
-            code = code_of(pair := pair_key(first.content, second.content))
-            if count := np.searchsorted(imagined, code, "right") - np.searchsorted(imagined, code):
-                counts[pair] = int(count)
+            pair = pair_key(first.content, second.content)
+            start, end = np.searchsorted(imagined, [code_of(pair), code_of(pair) + 1])
+            if end > start:
+                counts[pair] = int(end - start)
         return simulation.EpisodesReply(episodes, counts, viewpoint(view))
 
     async def pairing(self, agent: str, request: simulation.Pairing) -> simulation.PairingReply:
         """The count is taken at the event's own place in the log, so concurrent calls differ."""
-        event = events.ImaginedEvent(
-            request.pair,
-            request.derived_from,
-            basis_seq=request.basis_seq,
-            event_id=request.event_id,
-        )
-        seq = await self._note(agent, event)
+        seq = await self._note(agent, events.ImaginedEvent(**structs.asdict(request)))
         entries = (await self._live.agents.hrm(agent)).journal
         same = entries.of_kind(events.ImaginedEvent, entries.seq.view() <= seq, request.pair)
         return simulation.PairingReply(max(1, int(np.count_nonzero(same))), seq)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from reverie.protocol import events, subjects, times
 from reverie.protocol.errors import InvalidInput, Rejected, in_doubt_if
-from reverie.protocol.ids import default_memory_id, derived_id, key_of
+from reverie.protocol.ids import default_memory_id, derived_id
 from reverie_engine.embedding.vectors import compact_embedding
 from reverie_engine.hrm.erasure import was_erased
 from reverie_engine.hrm.fold import Voided, admit
@@ -56,12 +56,7 @@ class Writer:
         foresight = Foresight(await live.fresh(agent), history)
         known = [foresight.outcome(_prepared(event)) for event in batch]
         new = [event for event, outcome in zip(batch, known, strict=True) if outcome is None]
-        sequences = await live.bus.store(
-            [
-                (subjects.memory_event(agent, events.kind_of(event)), msgspec.json.encode(event))
-                for event in new
-            ]
-        )
+        sequences = await live.bus.store([_message(agent, event) for event in new])
         with in_doubt_if(bool(new)):
             await live.follower.reach(max(sequences, default=0))
             hrm = await live.agents.hrm(agent)
@@ -101,8 +96,12 @@ class Foresight:
 
 
 def applied_at(hrm: Hrm, event: events.Event) -> int | None:
-    seq = hrm.applied.get(key_of((event.event_id or "").encode()))
+    seq = hrm.applied_at(event.event_id)
     return None if seq is None else abs(seq)
+
+
+def _message(agent: str, event: events.Event) -> tuple[str, bytes]:
+    return subjects.memory_event(agent, events.kind_of(event)), msgspec.json.encode(event)
 
 
 def _prepared(event: events.Event) -> events.Event:
@@ -131,7 +130,7 @@ def _overtaken(hrm: Hrm, stored: list[events.Event]) -> list[events.EraseEvent]:
         for event in stored
         if isinstance(event, events.Attributes) and event.derived_from
         if any(was_erased(hrm, name) for name in event.derived_from)
-        if (hrm.applied.get(key_of((event.event_id or "").encode())) or 0) > 0
+        if (hrm.applied_at(event.event_id) or 0) > 0
     ]
 
 

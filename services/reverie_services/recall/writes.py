@@ -7,7 +7,7 @@ from msgspec import Struct
 from reverie.protocol import events
 from reverie.protocol.decoding import decode
 from reverie.protocol.errors import InvalidInput, Rejected
-from reverie.protocol.ids import default_memory_id, key_of
+from reverie.protocol.ids import default_memory_id
 from reverie.protocol.writes import Append, Appended, RememberMany, Written, WrittenMany, name_event
 from reverie_engine.hrm.fold import parse
 from reverie_engine.hrm.rows import NO_ROW, TOMBSTONE
@@ -32,6 +32,8 @@ class Writes:
         outcome = await self._writer.write_one(agent, event)
         hrm = self._live.agents.projection.hrm(agent)
         return Written(_memory_id(hrm, event, outcome), outcome.seq)
+
+    revise = remember
 
     async def remember_many(self, agent: str, many: RememberMany) -> WrittenMany:
         """All are checked before any is stored."""
@@ -108,10 +110,11 @@ class Writes:
 def _memory_id(hrm: Hrm, event: Version, outcome: Outcome) -> str:
     """The memory that the event made a version of; `Rejected` if another write used its id."""
     event_id = event.event_id or ""
-    if not outcome.duplicate or (hrm.applied.get(key_of(event_id.encode())) or 0) < 0:  # erased
+    if not outcome.duplicate or (hrm.applied_at(event_id) or 0) < 0:  # erased
         return event.memory_id or default_memory_id(hrm.agent, event_id)
     row = hrm.rows.at_seq(outcome.seq)
-    if row != NO_ROW and not hrm.rows.flags.values[row] & TOMBSTONE:
+    is_version = row != NO_ROW and not hrm.rows.flags.values[row] & TOMBSTONE
+    if is_version and hrm.rows.kind(row) == events.kind_of(event):
         memory_id = hrm.rows.record(row).memory_id
         if isinstance(event, events.RememberEvent) or memory_id == event.memory_id:
             return memory_id

@@ -8,7 +8,6 @@ shows an erasure to be finished.
 import asyncio
 from contextlib import suppress
 
-import msgspec
 import numpy as np
 
 from reverie.client.client import Client
@@ -59,7 +58,8 @@ async def erase(bus: Bus, agent: str, keep: int, turns: asyncio.Lock) -> int:
         await raft.compact_log(bus, stream)
     if erase_rows and await state.get(bus, state.WORLDS_HAS_RUN, bool):
         await Client(bus, None).sync_worlds()
-    await _append(bus, agent, events.ErasedEvent(completed=projection.log.seq))
+    done = events.ErasedEvent(completed=projection.log.seq)
+    await bus.store_json(subjects.memory_event(agent, "erased"), done)
     if stored and not clean:  # so that the next start is as quick as before
         await snapshot_agent(await projection.advanced(agent), agent, keep)
     return len(doomed)
@@ -87,13 +87,10 @@ async def _record_doomed(projection: Projection, agent: str) -> tuple[Projection
         hashes += [taken_key(name).hex() for name in taken]
         for start in range(0, max(len(sequences), len(hashes)), _RECORD_SIZE):
             part = slice(start, start + _RECORD_SIZE)
-            await _append(projection.bus, agent, events.ErasedEvent(sequences[part], hashes[part]))
+            record = events.ErasedEvent(sequences[part], hashes[part])
+            await projection.bus.store_json(subjects.memory_event(agent, "erased"), record)
         named.update(sequences)
         projection = await projection.advanced(agent)
-
-
-async def _append(bus: Bus, agent: str, record: events.ErasedEvent) -> None:
-    await bus.store([(subjects.memory_event(agent, "erased"), msgspec.json.encode(record))])
 
 
 async def _announcements(bus: Bus, hrm: Hrm, erase_rows: list[int]) -> list[int]:
@@ -108,9 +105,8 @@ async def _announcements(bus: Bus, hrm: Hrm, erase_rows: list[int]) -> list[int]
     def collect(messages: list[Message]) -> None:
         for message in messages:
             event = _fields_of(message)
-            row = max(
-                erased.get(str(event.get("memory_id", EVERYTHING)), -1), erased.get(EVERYTHING, -1)
-            )
+            memory_id = str(event.get("memory_id", EVERYTHING))
+            row = max(erased.get(memory_id, -1), erased.get(EVERYTHING, -1))
             if row < 0:
                 continue
             # Recall may announce a version after the erase that ended it was stored.

@@ -5,15 +5,9 @@ from contextlib import suppress
 
 import msgspec
 
-from reverie.protocol import subjects
-from reverie.protocol.admin import (
-    Figures,
-    Moment,
-    Rejections,
-    ServiceStatus,
-    SubstrateStatus,
-    Timeline,
-)
+from reverie.client.tasks import wait_at_most
+from reverie.protocol import admin, subjects
+from reverie.protocol.admin import Figures, Rejections, ServiceStatus, Timeline
 from reverie.protocol.errors import Unavailable
 from reverie.protocol.events import moment_of
 from reverie.protocol.verb import Request
@@ -51,9 +45,7 @@ class Substrate:
 
     async def report(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_HEARTBEAT_SECONDS):
-                    await self._changed.wait()
+            await wait_at_most(_HEARTBEAT_SECONDS, self._changed.wait())
             self._changed.clear()
             if self.follower.problem is None:
                 with suppress(Unavailable):  # the next report says the same
@@ -61,7 +53,7 @@ class Substrate:
                     await self._bus.send(subjects.PHI, body)
             await asyncio.sleep(_REPORT_GAP_SECONDS)
 
-    async def state(self, _: str, request: Moment) -> SubstrateStatus:
+    async def state(self, _: str, request: admin.Moment) -> admin.SubstrateStatus:
         await self.follower.fresh()
         at = moment_of(request.at, "at", upper=True)
         if at is None or at >= self._collective.tally.latest_ts:

@@ -31,11 +31,8 @@ async def timeline(bus: Bus) -> Timeline:
     frame_of, energies = np.searchsorted(cuts, moments), np.zeros((len(cuts), CLASSES))
     np.add.at(energies, (frame_of, np.asarray(classes)), amplitudes)
     wavefronts = CLASSES + np.bincount(frame_of).cumsum()
-    return Timeline(
-        [
-            Frame(to_datetime(cut), count, entropy(own) / math.log(count), own.round(3).tolist())
-            for cut, count, own in zip(
-                cuts, wavefronts.tolist(), 1 + energies.cumsum(0), strict=True
-            )
-        ]
-    )
+    frames = [
+        Frame(to_datetime(cut), count, entropy(own) / math.log(count), own.round(3).tolist())
+        for cut, count, own in zip(cuts, wavefronts.tolist(), 1 + energies.cumsum(0), strict=True)
+    ]
+    return Timeline(frames)

@@ -1,6 +1,7 @@
 """Claims that agree form a group, and a group with enough independent support becomes a rule.
 
-The file's schema calls a group a gathering.
+A claim joins the first group whose founding members it supports, and opposes those that it
+contradicts. A rule's id, once it is promoted, never changes. The schema calls a group a gathering.
 """
 
 import sqlite3
@@ -51,9 +52,8 @@ class ClaimGroups:
             assert home is not None
         self._many("INSERT OR IGNORE INTO keys VALUES (?, ?, ?)", [(*key, home) for key in keys])
         text = msgspec.json.encode(claim).decode()
-        self._run(
-            "INSERT INTO claims VALUES (?, ?, ?, ?, ?)", [home, seq, claim.start, occasion, text]
-        )
+        row = [home, seq, claim.start, occasion, text]
+        self._run("INSERT INTO claims VALUES (?, ?, ?, ?, ?)", row)
         pairs = [pair for other in opponents for pair in ((home, other), (other, home))]
         self._many("INSERT OR IGNORE INTO opposed VALUES (?, ?)", pairs)
         adopted = self._adopt_rule(home, workspace, cited)
@@ -146,9 +146,8 @@ class ClaimGroups:
         return bool(rule)
 
     def reassess_rule(self, rule_id: str) -> None:
-        for (group,) in self._run(
-            "SELECT id FROM gatherings WHERE rule_id = ?", [rule_id]
-        ).fetchall():
+        query = "SELECT id FROM gatherings WHERE rule_id = ?"
+        for (group,) in self._run(query, [rule_id]).fetchall():
             self._assess(group)
 
     def _assess(self, group: int, newcomer: int | None = None) -> None:
@@ -161,14 +160,12 @@ class ClaimGroups:
         status = "candidate" if support >= needed else "contested" if support >= SUPPORT else None
         if status and rule_id is None:
             first = self._citations(group)[0]
-            rule_id = derived_id(
-                f"rule/{workspace}/{first.memory_id}/{first.version}/{first.start}"
-            )
+            sentence = f"{first.memory_id}/{first.version}/{first.start}"
+            rule_id = derived_id(f"rule/{workspace}/{sentence}")
+        decided = "SELECT 1 FROM decisions WHERE rule_id = ?"
         if status == "candidate":
             self.promote(group, workspace, rule_id)
-        elif (
-            rule_id and self._run("SELECT 1 FROM decisions WHERE rule_id = ?", [rule_id]).fetchone()
-        ):
+        elif rule_id and self._run(decided, [rule_id]).fetchone():
             status = status or "decided"
         if status != before:
             update = "UPDATE gatherings SET rule_id = ?, status = ? WHERE id = ?"

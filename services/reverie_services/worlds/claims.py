@@ -23,6 +23,7 @@ _TOKEN = re.compile(r"\d+(?:[.,:]\d+)*|[^\W\d_]+(?:'\w+)?(?:\+\+|#)?|[,€$£%]"
 _LEAD = re.compile(r"^(?:(?:\w+[,:!] )|(?:and|but|also|plus) )+")
 _SOME_IDIOM = re.compile("|".join(pattern.pattern for pattern, _ in lexicon.IDIOMS))
 _SELF = frozenset({"i", "me", "my", "mine", "myself"})
+_DETERMINERS = frozenset({"the", "a", "an", "his", "her", "their", "my", "our"})
 _GROUP = frozenset({"we", "us", "our", "ours"})
 _OBLIGING = frozenset({"must", "should", "every", "each", "only", "daily", "weekly", "monthly"})
 _ORDERING = frozenset({"before", "after", "under", "below", "above", "until"})
@@ -91,12 +92,8 @@ def relation(one: Claim, other: Claim) -> Relation:
 
 def _may_be_missing(topic: str, claim: Claim) -> bool:
     exact = topic in lexicon.EXACT or topic in lexicon.UNITS or not topic.isalpha()
-    return not (
-        exact
-        or topic in claim.joined
-        or topic in claim.actors
-        or topic == (claim.second or "").removeprefix("after ")
-    )
+    compared = topic == (claim.second or "").removeprefix("after ")
+    return not (exact or compared or topic in claim.joined or topic in claim.actors)
 
 
 @lru_cache(maxsize=65_536)
@@ -140,22 +137,23 @@ def _is_general(sentence: str, words: list[str]) -> bool:
 
 
 def _claim(sentence: str, start: int, source: str | None) -> Claim | None:
-    if len(sentence) > 10 * _MAX_WORDS or not _is_general(sentence, words := _words(sentence)):
+    words = _words(sentence) if len(sentence) <= 10 * _MAX_WORDS else []
+    if not _is_general(sentence, words):
         return None
     reading = _Reading(words, next(terms.keywords(source or ""), None) or "i")
     topics = list(dict.fromkeys(reading.topics))
     if not 2 <= len(topics) <= _MAX_TOPICS or not terms.substance(sentence):
         return None
     return Claim(
-        start,
-        start + len(sentence.rstrip()),
-        topics,
-        reading.joined,
-        reading.verb,
-        reading.actors or [],
-        reading.negations % 2 == 1,
-        reading.second,
-        reading.personal,
+        start=start,
+        end=start + len(sentence.rstrip()),
+        topics=topics,
+        joined=reading.joined,
+        verb=reading.verb,
+        actors=reading.actors or [],
+        negated=reading.negations % 2 == 1,
+        second=reading.second,
+        personal=reading.personal,
     )
 
 
@@ -209,9 +207,7 @@ class _Reading:
 
     def _content_word(self, index: int, word: str, stem: str) -> str | None:
         before = self._words[index - 1] if index else ""
-        thing = (
-            before in ("the", "a", "an", "his", "her", "their", "my", "our") or before[-1:] == "'"
-        )
+        thing = before in _DETERMINERS or before.endswith("'")
         if stem in lexicon.CUES or (stem in lexicon.LIGHT and not thing):
             if not word.endswith("ly") and word not in ("always", "often") and not thing:
                 self._reach_verb(index)

@@ -1,4 +1,8 @@
-"""The observation pool: what becomes of each T3 event, and of each promotion and decision."""
+"""The observation pool: what becomes of each T3 event, and of each promotion and decision.
+
+Each event gets exactly one outcome, stored in the same transaction as the stream's position. Only
+an observation that is in the pool keeps its text.
+"""
 
 import sqlite3
 from collections.abc import Callable
@@ -145,9 +149,7 @@ class Pool:
         event_id = _event_id(event, message)
         identity = (message.seq, workspace, event_id, event.memory_id or None, event.log_seq)
         values = (*identity, message.stored_ns // 1000, outcome, reason, *body)
-        return bool(
-            self._run(f"INSERT OR IGNORE INTO events VALUES (?{',?' * 13})", values).rowcount
-        )
+        return self._run(f"INSERT OR IGNORE INTO events VALUES (?{',?' * 13})", values).rowcount > 0
 
     def _written(self, workspace: str, message: Message, event: t3.MemoryWritten) -> None:
         recorded_at = moment_of(event.recorded_at, "recorded_at") or message.stored_ns // 1000
@@ -170,18 +172,16 @@ class Pool:
             conversation = None if event.conversation is None else str(event.conversation)
             vector = event.vectors[0].int8 if usable and event.vectors else None
             body = (text or None, source, conversation, occurred_at, expires_at, vector)
-            new = self._record(
-                workspace, message, event, "pooled", None if text else "no body", body
-            )
+            reason = None if text else "no body"
+            new = self._record(workspace, message, event, "pooled", reason, body)
         if not new:
             return
         if earlier:
             older = "workspace = ? AND memory_id = ? AND seq != ?"
             self._withdraw(older, [workspace, event.memory_id, message.seq], "it was revised")
         # Observations are independent if they are from different conversations, or else days.
-        occasion = (
-            f"on {occurred_at // DAY}" if event.conversation is None else f"in {event.conversation}"
-        )
+        day = f"on {occurred_at // DAY}"
+        occasion = day if event.conversation is None else f"in {event.conversation}"
         version = _event_id(event, message) if event.log_seq is None else str(event.log_seq)
         for claim in claims:
             cited = events.Citation(event.memory_id, version, claim.start)
@@ -223,16 +223,13 @@ class Pool:
 
     def _decided(self, workspace: str, event: events.Decision, message: Message) -> None:
         row = (message.seq, workspace, event.rule_id, event.event_id, event.status)
-        self._run(
-            "INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, ?, ?)",
-            [*row, message.stored_ns // 1000],
-        )
+        stored_at = message.stored_ns // 1000
+        self._run("INSERT OR IGNORE INTO decisions VALUES (?, ?, ?, ?, ?, ?)", [*row, stored_at])
         self.groups.reassess_rule(event.rule_id)
 
     def _vector_of(self, seq: int) -> Array | None:
-        codes, text = self._run(
-            "SELECT vector, content FROM events WHERE seq = ?", [seq]
-        ).fetchone()
+        query = "SELECT vector, content FROM events WHERE seq = ?"
+        codes, text = self._run(query, [seq]).fetchone()
         if codes is None:
             try:
                 codes = (quantise(self._embed(text)) or Vector(b"", 0)).int8

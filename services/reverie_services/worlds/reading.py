@@ -1,8 +1,7 @@
 """Rules and observations, as replies."""
 
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from operator import itemgetter
+from typing import Any, cast
 
 import msgspec
 
@@ -19,7 +18,7 @@ _WORDINGS = 32
 
 def rules(pool: Pool, workspace: str, request: worlds.Rules, max_bytes: int) -> worlds.RuleList:
     cut = moment_of(request.as_of, "as_of", upper=True)
-    after = paging.cursor_numbers(request.cursor, 1)[0] if request.cursor else 0
+    after = paging.position(request.cursor)
     among = "workspace = ?"
     if request.status in ("approved", "dismissed"):  # each `express` asks, so skip the candidates
         among = "rule_id IN (SELECT rule_id FROM decisions WHERE workspace = ?)"
@@ -30,8 +29,8 @@ def rules(pool: Pool, workspace: str, request: worlds.Rules, max_bytes: int) -> 
         for row in rows
         if (rule := rule_at(pool, workspace, row, cut, request.status))
     )
-    page, cursor = _paged(matching, request.limit, max_bytes)
-    return worlds.RuleList(page, cursor)
+    page, cursor = paging.page(matching, request.limit, max_bytes, itemgetter(0))
+    return worlds.RuleList([rule for _, rule in page], cursor)
 
 
 def rule_at(
@@ -66,7 +65,7 @@ def rule_at(
 def observations(
     pool: Pool, workspace: str, request: worlds.Observations, max_bytes: int
 ) -> worlds.ObservationList:
-    after = paging.cursor_numbers(request.cursor, 1)[0] if request.cursor else 0
+    after = paging.position(request.cursor)
     outcomes = [request.status] * 2 if request.status else ["pooled", "evidence"]
     rows = pool.database.execute(
         "SELECT memory_id, outcome, reason, content, source, conversation, occurred_at, event_id, "
@@ -75,16 +74,16 @@ def observations(
         [workspace, *outcomes, after, request.limit + 1],
     )
 
-    def described(row: Any) -> worlds.Observation:
-        found = worlds.Observation(*row)
-        found.occurred_at = None if row[6] is None else to_datetime(row[6])
-        found.stored_at = to_datetime(row[9])
-        return found
-
-    page, cursor = _paged(
-        ((row[8], described(row)) for row in rows.fetchall()), request.limit, max_bytes
-    )
+    found = map(_observation, rows.fetchall())
+    page, cursor = paging.page(found, request.limit, max_bytes, lambda one: one.t3_seq)
     return worlds.ObservationList(page, cursor)
+
+
+def _observation(row: Any) -> worlds.Observation:
+    found: Any = worlds.Observation(*row)  # whose times are still numbers
+    found.occurred_at = None if found.occurred_at is None else to_datetime(found.occurred_at)
+    found.stored_at = to_datetime(found.stored_at)
+    return cast(worlds.Observation, found)
 
 
 def _members(pool: Pool, group: int) -> list[Any]:
@@ -101,14 +100,5 @@ def _statement(content: str, source: str | None, claim_text: str) -> str:
     sentence = content[claim.start : claim.end]
     if claim.personal and source:
         return f"{source}: {sentence}"
-    return (
-        content if sentence == content[terms.after_speaker(content, source) :].strip() else sentence
-    )
-
-
-def _paged(
-    rows: Iterator[tuple[int, Any]], limit: int, max_bytes: int
-) -> tuple[list[Any], str | None]:
-    found = [*islice(rows, limit + 1)]
-    page = paging.fitting(found[:limit], max_bytes)
-    return [row for _, row in page], str(page[-1][0]) if len(page) < len(found) else None
+    said = content[terms.after_speaker(content, source) :].strip()
+    return content if sentence == said else sentence

@@ -4,18 +4,16 @@ import asyncio
 import sqlite3
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
-import msgspec
 import structlog
 
+from reverie.client.tasks import wait_at_most
 from reverie.protocol import subjects, times, worlds
 from reverie.protocol.admin import Figures, ServiceStatus
 from reverie.protocol.errors import Busy, NotFound, Unavailable
-from reverie.protocol.verb import R, Request
-from reverie.protocol.verbs import Verbs
+from reverie.protocol.verb import Request
 from reverie_engine import settings
 from reverie_engine.embedding.models import load_model
 from reverie_engine.embedding.sources import ModelSettings
@@ -24,7 +22,7 @@ from reverie_engine.log import state, streams, tail
 from reverie_engine.log.bus import Bus
 from reverie_engine.log.lease import under_lease
 from reverie_engine.messages import Checkpoint
-from reverie_engine.serving.server import Handler, Server
+from reverie_engine.serving.server import Server
 from reverie_services.worlds import events, reading, store
 from reverie_services.worlds.pool import Pool
 
@@ -71,11 +69,7 @@ class Worlds:
         async with self._tails[streams.WORLDS]:
             await self._reach(streams.WORLDS)
             async with self._tails[streams.T3], Server(self._bus, "worlds") as server:
-                await server.serve(Verbs.rules, self._guarded(self.rules))
-                await server.serve(Verbs.approved_rules, self._guarded(self.approved_rules))
-                await server.serve(Verbs.observations, self._guarded(self.observations))
-                await server.serve(Verbs.decide, self._guarded(self.decide))
-                await server.serve(Verbs.sync_worlds, self._guarded(self.sync))
+                await server.serve_methods(self, around=self._using_the_file)
                 while self._corruption is None:
                     with self._bus.problems.attempt(_WORK, Unavailable):
                         await self._reach(streams.WORLDS)
@@ -90,13 +84,6 @@ class Worlds:
         outcomes = {name: counts.get(name, 0) for name in _OUTCOMES}
         skipped: Figures = {"rejected": self._pool.skipped} if self._pool.skipped else {}
         return {"events": sum(counts.values())} | outcomes | skipped
-
-    def _guarded(self, handler: Handler[R]) -> Handler[R]:
-        async def guarded(workspace: str, request: Any) -> R:
-            with self._using_the_file():
-                return await handler(workspace, request)
-
-        return guarded
 
     @contextmanager
     def _using_the_file(self) -> Iterator[None]:
@@ -114,10 +101,8 @@ class Worlds:
             await self._catch_up()
         await self._reach(streams.WORLDS)
         behind = (await streams.head(self._bus, streams.T3)).seq - self._tails[streams.T3].position
-        if 0 < behind <= _BATCH:
-            with suppress(TimeoutError):  # `express` checks each rule's wording with recall
-                async with asyncio.timeout(_MOMENT_SECONDS):
-                    await self._reach(streams.T3)
+        if 0 < behind <= _BATCH:  # else `express` checks each rule's wording with recall
+            await wait_at_most(_MOMENT_SECONDS, self._reach(streams.T3))
         self._pool.expire(times.now())
         return reading.rules(self._pool, workspace, request, self._bus.max_payload)
 
@@ -133,23 +118,19 @@ class Worlds:
 
     async def decide(self, workspace: str, request: worlds.Decide) -> worlds.Decided:
         await self._catch_up()
+        group, _, _ = self._find(workspace, request.rule_id)
         with self._pool.database:
-            self._pool.groups.promote(
-                self._find(workspace, request.rule_id)[0], workspace, request.rule_id
-            )
+            self._pool.groups.promote(group, workspace, request.rule_id)
         await self._publish_promotions()
-        decision = events.Decision(
-            request.rule_id, request.status, request.event_id or str(uuid.uuid4())
-        )
-        await self._bus.store(
-            [(subjects.worlds("decided", workspace), msgspec.json.encode(decision))]
-        )
+        event_id = request.event_id or str(uuid.uuid4())
+        decision = events.Decision(request.rule_id, request.status, event_id)
+        await self._bus.store_json(subjects.worlds("decided", workspace), decision)
         await self._reach(streams.WORLDS)
         rule = reading.rule_at(self._pool, workspace, self._find(workspace, request.rule_id))
         assert rule is not None
         return worlds.Decided(rule)
 
-    async def sync(self, _: str, request: Request) -> worlds.Synced:
+    async def sync_worlds(self, _: str, request: Request) -> worlds.Synced:
         await self._catch_up()
         self._pool.scrub_if_needed()
         return worlds.Synced(self._tails[streams.T3].position)
@@ -212,7 +193,7 @@ async def run(bus: Bus) -> None:
         return ServiceStatus("worlds", True, None, figures)
 
     async def serve(afresh: bool) -> None:
-        with store.opened(path, afresh=afresh) as database:
+        with store.open_database(path, afresh=afresh) as database:
             pool = Pool(database, model.model, lambda text: load_model(model).embed([text])[0])
             active.append(Worlds(bus, pool))
             await state.put(bus, state.WORLDS_HAS_RUN, True)

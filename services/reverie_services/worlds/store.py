@@ -16,6 +16,7 @@ VERSION = 1
 
 log = structlog.get_logger()
 
+_PRAGMAS = ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON", "cache_size=-65536")
 _SCHEMA = """
 CREATE TABLE positions (stream TEXT PRIMARY KEY, checkpoint TEXT NOT NULL);
 -- One row, and so one outcome, for each T3 event. Only those in the pool keep their text.
@@ -58,7 +59,7 @@ CREATE INDEX by_decided_rule ON decisions (rule_id);
 
 
 @contextmanager
-def opened(path: Path, *, afresh: bool = False) -> Iterator[sqlite3.Connection]:
+def open_database(path: Path, *, afresh: bool = False) -> Iterator[sqlite3.Connection]:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _locked(path, fcntl.LOCK_SH), closing(_open(path, afresh)) as database:
         yield database
@@ -105,12 +106,7 @@ def _open(path: Path, afresh: bool) -> sqlite3.Connection:
 
 
 def _configured(database: sqlite3.Connection) -> sqlite3.Connection:
-    for setting in (
-        "journal_mode=WAL",
-        "synchronous=NORMAL",
-        "secure_delete=ON",
-        "cache_size=-65536",
-    ):
+    for setting in _PRAGMAS:
         database.execute(f"PRAGMA {setting}")
     return database
 
@@ -126,9 +122,8 @@ def is_corrupt(error: BaseException) -> bool:
 
 
 def position(database: sqlite3.Connection, stream: str) -> Checkpoint:
-    found = database.execute(
-        "SELECT checkpoint FROM positions WHERE stream = ?", [stream]
-    ).fetchone()
+    query = "SELECT checkpoint FROM positions WHERE stream = ?"
+    found = database.execute(query, [stream]).fetchone()
     return msgspec.json.decode(found[0], type=Checkpoint) if found else START
 
 

@@ -114,9 +114,8 @@ class Client(Verbs):
         return cast(R, self.spool.queue(agent, verb.name, request, self.connection.max_payload))
 
     def _hasty(self) -> "Client":
-        return Client(
-            self.connection, self.agent_id, min(self.timeout, _FIRST_PATIENCE), retries=False
-        )
+        timeout = min(self.timeout, _FIRST_PATIENCE)
+        return Client(self.connection, self.agent_id, timeout, retries=False)
 
     async def _send(self, verb: Verb[..., R], request: Struct) -> R:
         reply = await self._exchange(verb, encode(request), repeatable=True)
@@ -142,7 +141,8 @@ class Client(Verbs):
                 if not done:
                     in_doubt, patience = True, 3 * (patience or 0)
                     continue
-                tries.remove(answered := done.pop())
+                answered = done.pop()
+                tries.remove(answered)
                 try:
                     return answered.result()
                 except (Unavailable, Busy) as error:
@@ -164,10 +164,8 @@ class Client(Verbs):
             subject = subjects.admin(verb.name)
         else:
             subject = subjects.api(agent_for(self.agent_id, None), verb.name)
-        timeout = deadline - time.monotonic()
-        return body_of(
-            await self.connection.request(subject, body, timeout, f"the {verb.service} service")
-        )
+        timeout, responder = deadline - time.monotonic(), f"the {verb.service} service"
+        return body_of(await self.connection.request(subject, body, timeout, responder))
 
 
 def _parts(request: RememberMany, max_payload: int) -> list[RememberMany]:

@@ -141,8 +141,5 @@ class Spool:
             self._file.execute("DELETE FROM writes WHERE id = ?", [number])
 
     def _first(self) -> tuple[int, str, str, bytes] | None:
-        query = "SELECT id, agent, verb, body FROM writes WHERE refusal IS NULL ORDER BY id"
-        first: tuple[int, str, str, bytes] | None = self._file.execute(
-            f"{query} LIMIT 1"
-        ).fetchone()
-        return first
+        query = "SELECT id, agent, verb, body FROM writes WHERE refusal IS NULL ORDER BY id LIMIT 1"
+        return next(iter(self._file.execute(query).fetchall()), None)

@@ -1,8 +1,8 @@
 """Cancelling work that runs on nats-py."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 
@@ -27,3 +27,16 @@ def abandon(work: asyncio.Future[Any]) -> None:
     """Cancels it. If it has failed already, that is no news to a caller who has moved on."""
     if not work.cancel() and not work.cancelled():
         work.exception()
+
+
+async def cancel_all(tasks: Collection[asyncio.Future[Any]]) -> None:
+    """Cancels each task once, so that it can clean up, and waits until all have ended."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def wait_at_most(seconds: float, work: Awaitable[object]) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await work

@@ -5,7 +5,7 @@ add their own.
 """
 
 from datetime import date
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -129,8 +129,9 @@ class ReviseEvent(Attributes):
 
 class Ending(Event):
     memory_id: Id
-    # On the last event of a request that ended many memories, so a retry can repeat its reply.
+    # On the last event of a request, so that a retry can be recognised and its reply repeated.
     batch_size: int | None = None
+    selected_at: int | None = None  # the sequence up to which it took every match
 
 
 class ForgetEvent(Ending):
@@ -145,6 +146,7 @@ class EraseAllEvent(Event):
     """Erases every earlier event of the agent."""
 
     batch_size: int | None = None
+    selected_at: int | None = None
 
 
 class ErasedEvent(Event):
@@ -278,12 +280,7 @@ IGNORED_KINDS = frozenset({"recall"})
 
 
 def kind_of(event: Event) -> str:
-    return _kind_of_type(type(event))
-
-
-@cache
-def _kind_of_type(event: type) -> str:
-    return next(name for name, kind in KINDS.items() if issubclass(event, kind))
+    return next(name for name, kind in KINDS.items() if isinstance(event, kind))
 
 
 def check_nested(value: dict[str, Any], field: str) -> None:

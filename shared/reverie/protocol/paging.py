@@ -1,6 +1,7 @@
 """Keeping a list of rows within one NATS message."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -30,6 +31,19 @@ def batches(rows: Iterable[T], max_payload: int, most: int | None = None) -> Ite
         used += size
     if batch:
         yield batch
+
+
+def page(
+    rows: Iterable[T], limit: int, max_payload: int, position_of: Callable[[T], int]
+) -> tuple[list[T], str | None]:
+    """The first rows that fit, and the cursor of the next page if there is one."""
+    found = [*islice(rows, limit + 1)]
+    fits = fitting(found[:limit], max_payload)
+    return fits, str(position_of(fits[-1])) if len(fits) < len(found) else None
+
+
+def position(cursor: str | None) -> int:
+    return cursor_numbers(cursor, 1)[0] if cursor else 0
 
 
 def cursor_numbers(cursor: str, count: int) -> list[int]:

@@ -6,23 +6,15 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from reverie.protocol import views
 from reverie.protocol.events import Id, Text
 from reverie.protocol.verb import ReadVerb
-from reverie.protocol.views import (
-    MAX_K,
-    Cursor,
-    Degraded,
-    Limit,
-    Memory,
-    ReadRequest,
-    Viewpoint,
-    check_query,
-)
+from reverie.protocol.views import Cursor, Degraded, Limit, Memory, ReadRequest, Viewpoint
 
 
 class Recall(ReadRequest):
     query: Text
-    k: Annotated[int, Meta(ge=1, le=MAX_K, description="the most results")] = 10
+    k: Annotated[int, Meta(ge=1, le=views.MAX_K, description="the most results")] = 10
     explain: Annotated[bool, Meta(description="give each signal's share of the score")] = False
     recency: Annotated[
         float, Meta(ge=0, le=100, description="λ, how much age counts; 0 turns it off")
@@ -30,12 +22,10 @@ class Recall(ReadRequest):
     harmonic: Annotated[
         float, Meta(ge=0, le=1, description="ρ, the pull of the same hour, weekday and season")
     ] = 0.0
-    min_similarity: Annotated[
-        Annotated[float, Meta(ge=-1, le=1)] | None, Meta(description="drop results below this")
-    ] = None
+    min_similarity: views.MinSimilarity = None
 
     def check(self) -> None:
-        check_query(self.query, "query")
+        views.check_query(self.query, "query")
 
 
 class Get(ReadRequest):

@@ -5,20 +5,12 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from reverie.protocol import views
 from reverie.protocol.errors import InvalidInput
 from reverie.protocol.events import EventId, Id, Ids, Share, Text, Time, moment_of
 from reverie.protocol.vectors import Space, Vector
 from reverie.protocol.verb import AdminVerb, ReadVerb, Request, Verb
-from reverie.protocol.views import (
-    MAX_K,
-    Cursor,
-    Degraded,
-    Limit,
-    Memory,
-    ReadRequest,
-    Viewpoint,
-    check_query,
-)
+from reverie.protocol.views import Cursor, Degraded, Limit, Memory, ReadRequest, Viewpoint
 from reverie.protocol.worlds import Rule
 
 UNKNOWN = "unknown"  # the category of an entity that has none
@@ -47,7 +39,7 @@ class Prompted(Simulation):
     prompt: Annotated[Text | None, Meta(description="default: the most recent memories")] = None
 
     def check(self) -> None:
-        check_query(self.prompt or "", "prompt")
+        views.check_query(self.prompt or "", "prompt")
 
 
 class Wander(Prompted, kw_only=True):
@@ -169,14 +161,12 @@ class Express(ReadRequest):
     ] = "fact"
     max_tokens: Annotated[int, Meta(ge=1, le=100_000, description="the pack's budget")] = 800
     candidates: Annotated[
-        list[Candidate], Meta(max_length=MAX_K, description="rows to use in place of a query")
+        list[Candidate], Meta(max_length=views.MAX_K, description="rows to use in place of a query")
     ] = []
-    min_similarity: Annotated[
-        Annotated[float, Meta(ge=-1, le=1)] | None, Meta(description="leave out rows below this")
-    ] = None
+    min_similarity: views.MinSimilarity = None
 
     def check(self) -> None:
-        check_query(self.query or "", "query")
+        views.check_query(self.query or "", "query")
         if self.tense == "replay" and not (self.is_cut() or moment_of(self.at, "at")):
             raise InvalidInput("the replay tense needs a time: give as_of, known_at or as_of_seq")
 

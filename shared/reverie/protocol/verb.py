@@ -1,20 +1,11 @@
 """What a verb is: a request type, its reply type, and the method that they make on a client."""
 
 import inspect
+import typing
 from collections.abc import Callable, Coroutine
 from functools import cache
 from types import MethodType
-from typing import (
-    Any,
-    Generic,
-    Literal,
-    ParamSpec,
-    Protocol,
-    TypeVar,
-    cast,
-    get_type_hints,
-    overload,
-)
+from typing import Any, Generic, Literal, ParamSpec, Protocol, TypeVar, cast, overload
 
 from msgspec import Struct
 
@@ -102,7 +93,7 @@ def _method(verb: Verb[..., Any], awaited: bool) -> Callable[..., Any]:
         return await blocking(self, *values, **fields)
 
     method: Any = asynchronous if awaited else blocking
-    types = get_type_hints(verb.request)
+    types = typing.get_type_hints(verb.request)
     parameters = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)]
     for name, parameter in inspect.signature(verb.request).parameters.items():
         parameters.append(parameter.replace(annotation=types[name]))

@@ -14,6 +14,8 @@ MAX_K = 200
 
 LogPosition = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
 Limit = Annotated[int, Meta(ge=1, le=10_000, description="the most rows to return")]
+_Cosine = Annotated[float, Meta(ge=-1, le=1)]
+MinSimilarity = Annotated[_Cosine | None, Meta(description="leave out results below this")]
 Cursor = Annotated[Id | None, Meta(description="from the previous page")]
 
 

@@ -107,13 +107,9 @@ class OnnxModel:
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
         }
-        output: NDArray[np.float32] = self._session.run(
-            self._output, {name: feed[name] for name in self._inputs}
-        )[0][0]
-        return output
+        return self._session.run(self._output, {name: feed[name] for name in self._inputs})[0][0]
 
     def _pooled(self, output: NDArray[np.float32]) -> NDArray[np.float32]:
         if output.ndim == 1:
             return output
-        pooled: NDArray[np.float32] = output[0] if self._first_token_only else output.mean(axis=0)
-        return pooled
+        return output[0] if self._first_token_only else output.mean(axis=0)

@@ -1,4 +1,8 @@
-"""Growable arrays, which are all that an HRM is made of."""
+"""Growable arrays, which are all that an HRM is made of.
+
+A `Column` only grows at its end, so a numpy view of it stays right for the rows that it covers.
+`Blobs` and `KeyIndex` are built from columns, and so any `Table` is saved by saving those.
+"""
 
 from array import array
 from bisect import bisect_left

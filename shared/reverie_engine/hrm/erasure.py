@@ -5,7 +5,7 @@ replay service then names those in an `erased` record, deletes them, and says so
 the log before, during or after those deletions gives the same answers.
 
 Any publisher can say that an erasure is finished. So one that doomed messages stays open until
-someone who can look has found them gone: see `replay.projection.close_finished_erasures`.
+someone who can look has found them gone: see `storage.projection.close_finished_erasures`.
 """
 
 from bisect import bisect_left
@@ -17,18 +17,7 @@ from reverie.protocol import events
 from reverie.protocol.errors import Rejected
 from reverie.protocol.ids import key_of
 from reverie_engine.hrm import journal
-from reverie_engine.hrm.rows import (
-    ERASE,
-    ERASED,
-    FORGET,
-    NO_ROW,
-    OPEN,
-    REVISE,
-    SYNTHETIC,
-    TOMBSTONE,
-    Entry,
-    Record,
-)
+from reverie_engine.hrm.rows import ERASE, ERASED, NO_ROW, OPEN, SYNTHETIC, TOMBSTONE, Entry, Record
 from reverie_engine.hrm.skipped import GONE, mark
 from reverie_engine.hrm.tables import Hrm
 
@@ -48,9 +37,8 @@ def apply(hrm: Hrm, event: events.Event, event_id: str, seq: int) -> None:
                 hrm.applied.put(taken_key(memory_id), -seq)
             _mark(hrm, event_id, seq, Record(event.memory_id, derived_from=derived))
         case events.EraseAllEvent():
-            rows = np.flatnonzero(hrm.rows.flags.view() & (ERASE | ERASED) == 0).tolist()
             skipped = np.flatnonzero(hrm.skipped.state.view() != GONE).tolist()
-            _doom(hrm, seq, rows, skipped, range(len(hrm.journal)))
+            _doom(hrm, seq, hrm.rows.accepted(), skipped, range(len(hrm.journal)))
             _mark(hrm, event_id, seq, Record(EVERYTHING))
         case events.ErasedEvent():
             _apply_record(hrm, event, seq)
@@ -103,18 +91,17 @@ def _doom_named(hrm: Hrm, named: int, cause: int) -> None:
     """After a crash, the version that tied this message to the erasure may be gone already."""
     flags, following = hrm.rows.flags.values, hrm.rows.following.values
     entry = bisect_left(hrm.journal.seq.values, named)
-    if (row := hrm.rows.at_seq(named)) != NO_ROW:
-        if not flags[row] & (ERASE | ERASED):
-            rows = [row]
-            while (row := following[row]) != OPEN and flags[row] & (REVISE | FORGET):
-                rows.append(row)
-            _doom(hrm, cause, rows, [], [])
-    elif (skip := hrm.skipped.at_seq(named)) is not None:
-        if hrm.skipped.state.values[skip] != GONE:
-            _doom_skipped(hrm, skip, cause)
-    elif entry < len(hrm.journal) and hrm.journal.seq.values[entry] == named:  # noqa: SIM102
-        if hrm.journal.kind.values[entry] != journal.GONE:
-            _doom(hrm, cause, [], [], [entry])
+    row, skip = hrm.rows.at_seq(named), hrm.skipped.at_seq(named)
+    in_journal = entry < len(hrm.journal) and hrm.journal.seq.values[entry] == named
+    if row != NO_ROW and not flags[row] & (ERASE | ERASED):
+        rows = [row]
+        while following[rows[-1]] != OPEN and hrm.rows.kind(following[rows[-1]]) != "remember":
+            rows.append(following[rows[-1]])
+        _doom(hrm, cause, rows, [], [])
+    elif skip is not None and hrm.skipped.state.values[skip] != GONE:
+        _doom_skipped(hrm, skip, cause)
+    elif in_journal and hrm.journal.kind.values[entry] != journal.GONE:
+        _doom(hrm, cause, [], [], [entry])
 
 
 def doom_copy(hrm: Hrm, seq: int) -> None:

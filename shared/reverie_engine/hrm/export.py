@@ -12,16 +12,7 @@ from msgspec import structs
 from reverie.protocol.events import kind_of
 from reverie.protocol.times import NEVER, format_time
 from reverie_engine.hrm.journal import GONE, Journal
-from reverie_engine.hrm.rows import (
-    DATED,
-    ERASE,
-    ERASED,
-    FORGET,
-    GIVEN_VECTOR,
-    REVISE,
-    Entry,
-    Record,
-)
+from reverie_engine.hrm.rows import DATED, GIVEN_VECTOR, Entry, Record
 from reverie_engine.hrm.tables import Hrm
 
 
@@ -39,11 +30,8 @@ def _of_journal(entries: Journal) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _of_rows(hrm: Hrm, with_vectors: bool) -> Iterator[tuple[int, dict[str, Any]]]:
-    for row in np.flatnonzero(hrm.rows.flags.view() & (ERASE | ERASED) == 0).tolist():
-        entry = hrm.rows.entry(row)
-        kind = (
-            "forget" if entry.flags & FORGET else "revise" if entry.flags & REVISE else "remember"
-        )
+    for row in hrm.rows.accepted():
+        entry, kind = hrm.rows.entry(row), hrm.rows.kind(row)
         event = {
             "kind": kind,
             "event_id": entry.event_id,

@@ -1,6 +1,9 @@
 """The fold: log messages into one HRM.
 
-It reads no clock and draws no random id, so the same log always gives the same HRM.
+A message is parsed, dropped if its event id was seen, checked against its memory's last row
+(`admit`), and then becomes a row, a journal entry or an erasure. Any other is kept as skipped.
+It reads no clock and draws no random id, so the same log always gives the same HRM, however the
+messages are batched.
 """
 
 from operator import attrgetter
@@ -9,7 +12,6 @@ from reverie.protocol import events
 from reverie.protocol.decoding import decode
 from reverie.protocol.errors import InvalidInput, Rejected
 from reverie.protocol.ids import checked_agent, default_memory_id, derived_id, is_agent, key_of
-from reverie.protocol.times import NEVER
 from reverie_engine.embedding.vectors import quantise
 from reverie_engine.hrm import erasure
 from reverie_engine.hrm.rows import DATED, FORGET, GIVEN_VECTOR, NO_ROW, REVISE, Entry, Record
@@ -109,9 +111,8 @@ def _check_sources(
     overtaken = event.basis_seq is not None and event.basis_seq < hrm.progress.last_erasure
     if overtaken or any(erasure.was_erased(hrm, source) for source in sources):
         raise Voided
-    if isinstance(event, events.LinkEvent | events.StrengthenEvent) and NO_ROW in map(
-        hrm.rows.last_of, sources
-    ):
+    needs_them = isinstance(event, events.LinkEvent | events.StrengthenEvent)
+    if needs_them and NO_ROW in map(hrm.rows.last_of, sources):
         raise Rejected("there is no memory with this memory_id")
 
 
@@ -123,10 +124,8 @@ def _apply(hrm: Hrm, new: NewRows, event: events.Event, event_id: str, seq: int)
     previous, ts = admit(hrm, event, stored_at)
     match event:
         case events.RememberEvent():
-            record = Record(memory_id)
-            entry = Entry(
-                event_id, seq, stored_at, ts, record, 0, event.content, ts, NEVER, previous
-            )
+            entry = Entry(event_id, seq, stored_at, ts, Record(memory_id), previous=previous)
+            entry.content, entry.occurred_at = event.content, ts
             new.add(_merged(hrm, entry, event))
         case events.ReviseEvent():
             entry = hrm.rows.entry(previous)
@@ -136,9 +135,8 @@ def _apply(hrm: Hrm, new: NewRows, event: events.Event, event_id: str, seq: int)
                 _replace_content(entry, event.content or "")
             new.add(_merged(hrm, entry, event))
         case events.ForgetEvent():
-            new.add(
-                Entry(event_id, seq, stored_at, ts, Record(memory_id), FORGET, previous=previous)
-            )
+            record = Record(memory_id)
+            new.add(Entry(event_id, seq, stored_at, ts, record, FORGET, previous=previous))
         case events.JournalEvent():
             event.event_id, event.ts, event.agent_id, event.basis_seq = event_id, None, None, None
             hrm.journal.add(event, seq, stored_at, ts, hrm.rows)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from reverie.protocol.ids import code_of
-from reverie_engine.hrm.columns import Array, Column, Table
+from reverie_engine.hrm.columns import Column, Table
 from reverie_engine.hrm.rows import NO_ROW, Rows
 
 
@@ -30,5 +30,4 @@ class References(Table):
         if not len(self):
             return []
         citing = np.isin(self.code.view(), [code_of(memory_id) for memory_id in memory_ids])
-        owners: Array = np.unique(self.owner.view()[citing])
-        return list(map(int, owners))
+        return np.unique(self.owner.view()[citing]).tolist()

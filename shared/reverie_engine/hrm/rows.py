@@ -14,6 +14,7 @@ from struct import Struct as Packer
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from reverie.protocol.ids import code_of, key_of
@@ -110,9 +111,7 @@ class Rows(Table):
         self.previous = Column("i", "previous")
         self.following = Column("i", "following")
         self.origin = Column("i", "origin")  # the first row of the chain
-        self.twin = Column(
-            "i", "twin"
-        )  # an earlier row with the same text, whose vectors it can share
+        self.twin = Column("i", "twin")  # an earlier row with its text, to share vectors with
         self.text = Column("i", "text")  # an index into `texts`, which holds each text once
         self.digest = Column("Q", "digest")  # two for each row
         self.texts = Blobs("texts")
@@ -181,6 +180,15 @@ class Rows(Table):
         # A caller's own vector speaks only for the memory that it came with.
         return NO_ROW if flags[first] & GIVEN_VECTOR else first
 
+    def accepted(self) -> list[int]:
+        """The rows of remember, revise and forget events that are not erased."""
+        return np.flatnonzero(self.flags.view() & (ERASE | ERASED) == 0).tolist()
+
+    def kind(self, row: int) -> str:
+        """Of the event that made an accepted row."""
+        flags = self.flags.values[row]
+        return "forget" if flags & FORGET else "revise" if flags & REVISE else "remember"
+
     def content(self, row: int) -> str:
         return self.texts[self.text.values[row]].decode()
 
@@ -189,15 +197,15 @@ class Rows(Table):
 
     def entry(self, row: int) -> Entry:
         return Entry(
-            self.event_ids[row].decode(),
-            self.seq.values[row],
-            self.stored_at.values[row],
-            self.ts.values[row],
-            self.record(row),
-            self.flags.values[row] & (SYNTHETIC - 1),
-            self.content(row),
-            self.occurred_at.values[row],
-            self.expires_at.values[row],
+            event_id=self.event_ids[row].decode(),
+            seq=self.seq.values[row],
+            stored_at=self.stored_at.values[row],
+            ts=self.ts.values[row],
+            record=self.record(row),
+            flags=self.flags.values[row] & (SYNTHETIC - 1),  # `add` works the higher ones out again
+            content=self.content(row),
+            occurred_at=self.occurred_at.values[row],
+            expires_at=self.expires_at.values[row],
         )
 
     def last_of(self, memory_id: str) -> int:

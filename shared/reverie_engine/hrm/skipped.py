@@ -56,12 +56,8 @@ class Skipped(Table):
         owners = other.marked.view()
         for index in np.flatnonzero(chosen & (other.state.view() != GONE)).tolist():
             start, end = np.searchsorted(owners, np.array([index, index + 1], owners.dtype))
-            self._append(
-                other.seq.values[index],
-                other.stored_at.values[index],
-                other.notes[index],
-                other.mark.values[start:end],
-            )
+            seq, stored_at = other.seq.values[index], other.stored_at.values[index]
+            self._append(seq, stored_at, other.notes[index], other.mark.values[start:end])
 
     def kind_and_reason(self, index: int) -> tuple[str, str]:
         return msgspec.json.decode(self.notes[index], type=tuple[str, str])

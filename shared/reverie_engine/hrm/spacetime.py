@@ -19,22 +19,20 @@ _AROUSAL_GAIN = np.array([1, 1.15, 1.35, 1.65, 1.65])
 def tau(moment: ArrayLike) -> Floats:
     """Where in the hour, day, week and year each moment falls, as a unit vector of 8."""
     angles = 2 * np.pi * (np.asarray(moment) / DAY)[..., None] / PERIODS_IN_DAYS
-    return np.asarray(np.concatenate([np.cos(angles), np.sin(angles)], axis=-1) / 2)
+    return np.concatenate([np.cos(angles), np.sin(angles)], axis=-1) / 2
 
 
 def psi(clock: int, moments: ArrayLike) -> Floats:
     """In [-1, 1]: 1 where a moment is in phase with the clock in every period."""
-    return np.asarray((tau(moments) * tau(clock)).sum(axis=-1))
+    return (tau(moments) * tau(clock)).sum(axis=-1)
 
 
 def mass(importance: ArrayLike, arousal: ArrayLike, strength: ArrayLike = 1.0) -> Floats:
-    return np.asarray(
-        np.square(importance) * (1 + np.multiply(2, arousal)) * np.power(strength, 0.3)
-    )
+    return np.square(importance) * (1 + np.multiply(2, arousal)) * np.power(strength, 0.3)
 
 
 def recency(age: ArrayLike, mass: ArrayLike, arousal: ArrayLike, scale: float = 1.0) -> Floats:
     """In (0, 1]. Heavy and arousing memories age more slowly; a `scale` of 0 ignores age."""
     days = np.maximum(age, 0) / DAY
     gain = _AROUSAL_GAIN[np.multiply(arousal, 4).astype(np.intp)]
-    return np.asarray(np.minimum(1, gain / (1 + scale * np.log1p(days) / np.add(1, mass))))
+    return np.minimum(1, gain / (1 + scale * np.log1p(days) / np.add(1, mass)))

@@ -12,6 +12,7 @@ from typing import TypeVar, cast
 import numpy as np
 from msgspec import Struct
 
+from reverie.protocol.ids import key_of
 from reverie.protocol.times import SECOND
 from reverie.protocol.vectors import Space, Vector
 from reverie_engine.hrm import journal
@@ -103,6 +104,10 @@ class Hrm(Table):
                 given[row] = entry.vectors
         self.passages.attach(given)
 
+    def applied_at(self, event_id: str | None) -> int | None:
+        """The sequence of the event with this id; or, negated, that of its erasure."""
+        return self.applied.get(key_of((event_id or "").encode()))
+
     def share_vectors(self, row: int) -> bool:
         """Whether the row has vectors, after taking its twin's if it had none."""
         twin = self.rows.twin.values[row]
@@ -151,9 +156,7 @@ class Hrm(Table):
         copy.skipped.copy_from(self.skipped, skipped)
         old = self.journal
         for index in np.flatnonzero((old.kind.view() != journal.GONE) & entries).tolist():
-            seq, stored_at, ts = (
-                column.values[index] for column in (old.seq, old.stored_at, old.ts)
-            )
+            seq, stored_at, ts = (own.values[index] for own in (old.seq, old.stored_at, old.ts))
             copy.journal.add(old.event(index), seq, stored_at, ts, copy.rows)
         return copy
 

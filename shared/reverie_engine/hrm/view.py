@@ -1,4 +1,8 @@
-"""Which rows a read sees. The past is only another mask over the same columns."""
+"""Which rows a read sees. The past is only another mask over the same columns.
+
+Each mask narrows the one before: `happened`, `current`, `unexpired`, `facts` (or `imagined`),
+`admitted`, `recallable`. None depends on a row beyond the cut, apart from what was erased.
+"""
 
 from bisect import bisect_right
 from functools import cached_property
@@ -59,8 +63,7 @@ class View:
 
     def flagged(self, flags: int) -> Array:
         """Rows with any of the flags."""
-        mask: Array = self.hrm.rows.flags.view()[: self.size] & flags != 0
-        return mask
+        return self.hrm.rows.flags.view()[: self.size] & flags != 0
 
     @cached_property
     def happened(self) -> Array:
@@ -80,8 +83,7 @@ class View:
 
     @cached_property
     def unexpired(self) -> Array:
-        mask: Array = self.current & (self.hrm.rows.expires_at.view()[: self.size] > self.clock)
-        return mask
+        return self.current & (self.hrm.rows.expires_at.view()[: self.size] > self.clock)
 
     @cached_property
     def synthetic(self) -> Array:
@@ -106,8 +108,7 @@ class View:
 
     @cached_property
     def orphaned(self) -> Array:
-        mask: Array = self.unexpired & self.synthetic & ~self.imagined
-        return mask
+        return self.unexpired & self.synthetic & ~self.imagined
 
     @cached_property
     def facts(self) -> Array:
@@ -140,8 +141,7 @@ class View:
         if self.scope.include_faded or not fading.any():
             return self.admitted
         old = self.hrm.rows.occurred_at.view()[: self.size] <= self.clock - spacetime.FADED_AGE
-        mask: Array = self.admitted & ~(fading & old)
-        return mask
+        return self.admitted & ~(fading & old)
 
     def filtered(self, mask: Array) -> Array:
         return self.scope.filter.narrowed(mask, self.hrm)

@@ -6,15 +6,8 @@ import re
 from collections.abc import Iterator
 
 from reverie.protocol.errors import Damaged, InvalidInput
-from reverie_engine.importing import chats, json_rows, table_rows
-from reverie_engine.importing.rows import (
-    MAX_ROW_CHARACTERS,
-    UNDECODABLE,
-    BadRow,
-    Row,
-    Unreadable,
-    as_utf8,
-)
+from reverie_engine.importing import chats, json_rows, rows, table_rows
+from reverie_engine.importing.rows import MAX_ROW_CHARACTERS, BadRow, Row, Unreadable
 from reverie_engine.storage.packing import MAGIC
 
 _HEAD_LINES = 30  # not counting empty ones
@@ -65,7 +58,7 @@ def _lines(file: io.BufferedReader, encoding: str | None) -> Iterator[str]:
             yield line.removeprefix("\ufeff")  # files that were joined have one each
             number += line.endswith("\n")
     except UnicodeError:
-        raise Unreadable(number, UNDECODABLE) from None
+        raise Unreadable(number, rows.UNDECODABLE) from None
     finally:
         if not file.closed:
             text.detach()  # the file is the caller's to close
@@ -86,9 +79,9 @@ def _text_rows(lines: Iterator[str]) -> Iterator[Row | BadRow]:
     if any(line.startswith('{"') for line in filled) or filled[0].startswith("{"):
         return json_rows.from_lines(everything)
     try:
-        as_utf8(filled[0])
+        rows.as_utf8(filled[0])
     except InvalidInput:
-        raise Unreadable(1, UNDECODABLE) from None
+        raise Unreadable(1, rows.UNDECODABLE) from None
     raise Unreadable(1, _UNKNOWN)
 
 

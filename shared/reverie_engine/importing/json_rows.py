@@ -5,14 +5,8 @@ from collections.abc import Iterator
 
 from reverie.protocol.decoding import decode
 from reverie.protocol.errors import InvalidInput
-from reverie_engine.importing.rows import (
-    MAX_ROW_CHARACTERS,
-    TOO_LONG,
-    BadRow,
-    Row,
-    Unreadable,
-    as_utf8,
-)
+from reverie_engine.importing import rows
+from reverie_engine.importing.rows import MAX_ROW_CHARACTERS, BadRow, Row, Unreadable
 
 # A string that is never closed ends with its line, which keeps the scan linear.
 _STRING = r'"(?:[^"\\\n]+|\\.)*+"?'
@@ -26,7 +20,7 @@ def from_lines(lines: Iterator[str]) -> Iterator[Row | BadRow]:
         if len(line) > MAX_ROW_CHARACTERS:
             while not line.endswith("\n"):
                 line = next(lines, "\n")
-            yield BadRow(number, TOO_LONG)
+            yield BadRow(number, rows.TOO_LONG)
         elif text := line.strip():
             yield _row(number, text.removesuffix(","))
 
@@ -58,7 +52,7 @@ def from_document(lines: Iterator[str], *, wrapped: bool = False) -> Iterator[Ro
 
 def _row(line: int, text: str) -> Row | BadRow:
     try:
-        value = decode(as_utf8(text), object)
+        value = decode(rows.as_utf8(text), object)
     except InvalidInput as error:
         return BadRow(line, str(error))
     if not isinstance(value, dict):
@@ -99,7 +93,7 @@ class _Window:
             if not depth:
                 return at - start
         unclosed = "not valid JSON: a bracket or a quote in this row is never closed"
-        raise Unreadable(self.line, TOO_LONG if len(text) > limit else unclosed)
+        raise Unreadable(self.line, rows.TOO_LONG if len(text) > limit else unclosed)
 
     def _fill(self) -> None:
         size = len(self._text) - self._at

@@ -10,16 +10,8 @@ from msgspec import Struct
 
 from reverie.protocol.errors import InvalidInput
 from reverie.protocol.events import MAX_METADATA_DEPTH
-from reverie_engine.importing import spellings
-from reverie_engine.importing.rows import (
-    MAX_ROW_CHARACTERS,
-    TOO_LONG,
-    BadRow,
-    Row,
-    Unreadable,
-    as_utf8,
-    field_named,
-)
+from reverie_engine.importing import rows, spellings
+from reverie_engine.importing.rows import BadRow, Row, Unreadable, as_utf8, field_named
 
 _SEPARATORS = ",;\t|"
 _MAX_HEADER_CHARACTERS = 1 << 16
@@ -55,7 +47,7 @@ def from_table(lines: Iterator[str], header: Header) -> Iterator[Row | BadRow]:
     """The rows below the header. Empty rows, and repeats of the header, are skipped."""
     columns = _Columns(header)
     feed = _Feed(itertools.islice(lines, header.line, None), header.line)
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    csv.field_size_limit(max(csv.field_size_limit(), rows.MAX_ROW_CHARACTERS))
     records = csv.reader(feed, delimiter=header.separator, skipinitialspace=True, strict=True)
     while True:
         line = feed.start_row()
@@ -94,9 +86,9 @@ class _Feed:
         self.line += 1
         self._size += len(text)
         self._quotes += text.count('"')
-        if self._size > MAX_ROW_CHARACTERS:
+        if self._size > rows.MAX_ROW_CHARACTERS:
             self._skip_row(text)
-            raise InvalidInput(TOO_LONG)
+            raise InvalidInput(rows.TOO_LONG)
         return text
 
     def _skip_row(self, text: str) -> None:

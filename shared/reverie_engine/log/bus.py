@@ -2,19 +2,24 @@
 
 import asyncio
 import itertools
-from collections.abc import Sequence
-from typing import Any
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 import msgspec
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
 
 from reverie.client.connection import Connection, NoResponders
-from reverie.protocol.errors import ReverieError, Unavailable, in_doubt_if
+from reverie.protocol.errors import ReverieError, TimedOut, Unavailable, in_doubt_if
 from reverie_engine.log.fast_client import FastClient, Frame
+
+T = TypeVar("T")
 
 JETSTREAM_TIMEOUT = 10.0
 QUICK_TIMEOUT = 2.5  # for what is asked again anyway: a cluster drops requests as it changes leader
 NO_STREAM = 10059
-NO_MESSAGE = 10037
 
 _ADVICE = {
     NO_STREAM: ". Run `reverie events init`",
@@ -100,6 +105,27 @@ class Bus(Connection):
                 sequences += map(_acknowledged, acks)
         return sequences
 
+    async def store_json(self, subject: str, value: object) -> int:
+        """As `store`, for one value."""
+        return (await self.store([(subject, msgspec.json.encode(value))]))[0]
+
+    async def answer_pings(self, subject: str | None = None) -> Subscription:
+        """Shows that this process is alive, on the subject or on a new one of its own."""
+
+        async def answer(ping: Msg) -> None:
+            await ping.respond(b"")
+
+        return await self.nats.subscribe(subject or self.nats.new_inbox(), cb=answer)
+
+    async def has_listener(self, subject: str) -> bool:
+        """Whether someone still has `answer_pings` there, even if they are busy or paused."""
+        try:
+            with suppress(TimedOut):
+                await self.request(subject, b"", 1, "another process")
+        except NoResponders:
+            return False
+        return True
+
     async def _store_window(self, messages: Sequence[tuple[str, bytes]]) -> list[_Ack | None]:
         """The server's answer to each; None if no stream took it."""
         window_id = next(self._window_ids)
@@ -130,6 +156,34 @@ class Bus(Connection):
 
 
 open_bus = Bus.open
+
+
+def is_refusal(error: Exception, *numbers: int) -> bool:
+    return isinstance(error, JetStreamError) and error.number in numbers
+
+
+@contextmanager
+def unless_refused(number: int) -> Iterator[None]:
+    """Goes on after the block if JetStream refuses it with this error."""
+    try:
+        yield
+    except JetStreamError as error:
+        if error.number != number:
+            raise
+
+
+async def persistently(
+    work: Callable[[], Awaitable[T]], may_pass: Callable[[Unavailable], bool], seconds: float
+) -> T:
+    """Tries the work again for so long, while it fails in a way that may pass."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return await work()
+        except Unavailable as error:
+            if not may_pass(error) or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(0.1)
 
 
 def _acknowledged(ack: _Ack | None) -> int:

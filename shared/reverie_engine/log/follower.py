@@ -1,4 +1,8 @@
-"""Keeping a projection up with a log, and never serving one whose log is no longer whole."""
+"""Keeping a projection up with a log, and never serving one whose log is no longer whole.
+
+Each read, and a check every second, looks at the stream's state. If it has changed other than by
+growing, the log is audited; on any doubt the projection is dropped and loaded again.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,10 +10,11 @@ from contextlib import suppress
 
 import structlog
 
+from reverie.client.tasks import wait_at_most
 from reverie.protocol.admin import STARTING
 from reverie.protocol.errors import Damaged, ReverieError, Unavailable
 from reverie_engine.log import integrity, streams
-from reverie_engine.log.bus import NO_STREAM, Bus, JetStreamError
+from reverie_engine.log.bus import NO_STREAM, Bus, unless_refused
 from reverie_engine.log.tail import Apply, Tail
 from reverie_engine.messages import Checkpoint
 
@@ -47,6 +52,11 @@ class Follower:
     def lag(self) -> int:
         """How far the projection is behind the log as it was last seen."""
         return max(0, self._head - self._tail.position) if self._tail else 0
+
+    @property
+    def read_failure(self) -> str | None:
+        """Why new messages do not reach the projection, once that has lasted."""
+        return self._tail.failure if self._tail else None
 
     async def run(self) -> None:
         while True:
@@ -108,12 +118,11 @@ class Follower:
                     tail.check()
                     with self._bus.problems.attempt(f"checking {self._stream}", Unavailable):
                         await self._inspect(tail, urgent=False)
-                        if (last := tail.last) != noted:
+                        last = tail.last
+                        if last != noted:
                             await integrity.note_position(self._bus, self._stream, last)
                             noted = last
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(_WATCH_SECONDS):
-                            await self._doubted.wait()
+                    await wait_at_most(_WATCH_SECONDS, self._doubted.wait())
                 raise _Reload
             finally:
                 self._retire(tail)
@@ -146,18 +155,14 @@ class Follower:
 
     async def _verify(self, last: Checkpoint) -> None:
         found = await streams.stream_state(self._bus, self._stream)
-        if found.created != self._created or not await integrity.continues(
-            self._bus, self._stream, last
-        ):
+        replaced = found.created != self._created
+        if replaced or not await integrity.continues(self._bus, self._stream, last):
             raise _Reload
 
     async def _state(self) -> streams.StreamState:
-        try:
+        with unless_refused(NO_STREAM):
             return await streams.stream_state(self._bus, self._stream)
-        except JetStreamError as error:
-            if error.number == NO_STREAM:
-                raise Damaged(
-                    f"the log {self._stream} is gone. Restore a backup, or run `reverie events "
-                    "accept-loss` to start again from nothing"
-                ) from None
-            raise
+        raise Damaged(
+            f"the log {self._stream} is gone. Restore a backup, or run `reverie events "
+            "accept-loss` to start again from nothing"
+        )

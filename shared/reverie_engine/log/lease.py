@@ -6,24 +6,17 @@ more after losing it, so whatever runs under it must be safe to repeat.
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import nats.errors
-from nats.aio.msg import Msg
 from nats.js.api import StorageType
-from nats.js.errors import (
-    APIError,
-    KeyNotFoundError,
-    KeyWrongLastSequenceError,
-)
+from nats.js.errors import APIError, KeyNotFoundError, KeyWrongLastSequenceError
 from nats.js.kv import KeyValue
 
-from reverie.client.connection import NoResponders
 from reverie.client.problems import log
-from reverie.client.tasks import cancellable
-from reverie.protocol.errors import TimedOut, Unavailable
+from reverie.client.tasks import cancel_all, cancellable
+from reverie.protocol.errors import Unavailable
 from reverie_engine import settings
 from reverie_engine.log import streams
 from reverie_engine.log.bus import Bus
@@ -44,10 +37,7 @@ async def under_lease(
     `standing_by` is called each time that another process is found to hold it.
     """
 
-    async def answer(ping: Msg) -> None:
-        await ping.respond(b"")
-
-    inbox = await bus.nats.subscribe(bus.nats.new_inbox(), cb=answer)
+    inbox = await bus.answer_pings()
     while True:
         revision = None
         try:
@@ -67,8 +57,7 @@ async def under_lease(
             except nats.errors.Error as error:
                 log.warning("the %s lease was lost: %s", name, error)
             finally:
-                task.cancel()
-                await asyncio.wait([task])
+                await cancel_all([task])
             if not task.cancelled():
                 return task.result()
         await asyncio.sleep(_TURN_SECONDS)
@@ -96,20 +85,11 @@ async def _acquire(bus: Bus, bucket: KeyValue, name: str, holder: str) -> int | 
         except KeyNotFoundError:
             return await bucket.create(name, holder.encode())
         other = (entry.value or b"").decode(errors="replace")
-        if other != holder and await _may_be_alive(bus, other):
+        if other != holder and await bus.has_listener(other):  # else the TTL need not run out
             return None
         return await bucket.update(name, holder.encode(), entry.revision)
     except KeyWrongLastSequenceError:  # another was quicker
         return None
-
-
-async def _may_be_alive(bus: Bus, holder: str) -> bool:
-    try:
-        with suppress(TimedOut):  # it is busy or paused
-            await bus.request(holder, b"", _TURN_SECONDS, "the lease's holder")
-    except NoResponders:  # its connection is gone, so there is no need to wait out the TTL
-        return False
-    return True
 
 
 async def _renew_while_running(

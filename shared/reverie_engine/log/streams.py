@@ -18,11 +18,12 @@ from reverie.protocol.times import from_datetime
 from reverie_engine import settings
 from reverie_engine.log.bus import (
     JETSTREAM_TIMEOUT,
-    NO_MESSAGE,
     NO_STREAM,
     QUICK_TIMEOUT,
     Bus,
     JetStreamError,
+    persistently,
+    unless_refused,
 )
 from reverie_engine.messages import START, Checkpoint, Message
 
@@ -51,8 +52,10 @@ _INTERRUPTED = (
     "the server was interrupted as it deleted message %d of %s (%s). Its bytes may stay in the "
     "store's files: `reverie backup`, and a restore into a new data directory, leave them behind"
 )
+_NO_MESSAGE = 10037
 _NAME_IN_USE = 10058
 _NOT_A_CLUSTER = 10074
+_LOSSLESS = {"retention": "limits", "storage": "file"}
 _LOSSY_LIMITS = ("max_age", "max_msgs_per_subject")
 
 
@@ -74,15 +77,8 @@ class StreamState(Struct, frozen=True):
 
 async def prepare(bus: Bus, patience: float = 60) -> None:
     """Declares the streams as a service starts, when a cluster may still be electing leaders."""
-    deadline = time.monotonic() + patience
-    while True:
-        try:
-            await declare_streams(bus)
-            return
-        except (TimedOut, NoResponders, JetStreamError):
-            if time.monotonic() > deadline:
-                raise
-            await asyncio.sleep(0.25)
+    passing = (TimedOut, NoResponders, JetStreamError)
+    await persistently(lambda: declare_streams(bus), lambda e: isinstance(e, passing), patience)
 
 
 async def declare_streams(bus: Bus, names: Iterable[str] = SUBJECTS) -> list[str]:
@@ -122,14 +118,9 @@ def check_server(bus: Bus) -> None:
 
 async def stored_config(bus: Bus, name: str) -> dict[str, Any] | None:
     """The stream's configuration, or None if there is no such stream."""
-    try:
-        info = await bus.jetstream(f"STREAM.INFO.{name}", timeout=QUICK_TIMEOUT)
-    except JetStreamError as error:
-        if error.number == NO_STREAM:
-            return None
-        raise
-    config: dict[str, Any] = info["config"]
-    return config
+    with unless_refused(NO_STREAM):
+        return dict((await bus.jetstream(f"STREAM.INFO.{name}", timeout=QUICK_TIMEOUT))["config"])
+    return None
 
 
 def new_config(name: str, copies: int) -> dict[str, Any]:
@@ -160,13 +151,11 @@ async def raise_replicas(bus: Bus, config: dict[str, Any], copies: int) -> None:
         return
     raised = config | {"num_replicas": copies}
     # A single 2.10 server accepts the update and keeps one copy. Only a creation makes it own up.
-    try:
+    with unless_refused(_NAME_IN_USE):
         await _create_stream(bus, raised)
-    except JetStreamError as error:
-        if error.number != _NAME_IN_USE:
-            raise
-        # Of several services that ask at once, only one may be answered. `prepare` looks again.
-        await bus.jetstream(f"STREAM.UPDATE.{config['name']}", raised, QUICK_TIMEOUT)
+        return
+    # Of several services that ask at once, only one may be answered. `prepare` looks again.
+    await bus.jetstream(f"STREAM.UPDATE.{config['name']}", raised, QUICK_TIMEOUT)
 
 
 async def _create_missing(bus: Bus, name: str) -> bool:
@@ -178,14 +167,11 @@ async def _create_missing(bus: Bus, name: str) -> bool:
 
 
 async def _create_stream(bus: Bus, config: dict[str, Any]) -> None:
-    try:
+    with unless_refused(_NOT_A_CLUSTER):
         await bus.jetstream(f"STREAM.CREATE.{config['name']}", config)
-    except JetStreamError as error:
-        if error.number == _NOT_A_CLUSTER:
-            raise Unavailable(
-                f"REVERIE_REPLICAS is {config['num_replicas']}, but this server is not in a cluster"
-            ) from None
-        raise
+        return
+    copies = config["num_replicas"]
+    raise Unavailable(f"REVERIE_REPLICAS is {copies}, but this server is not in a cluster")
 
 
 def _check_lossless(config: dict[str, Any]) -> None:
@@ -194,11 +180,7 @@ def _check_lossless(config: dict[str, Any]) -> None:
     if config["discard"] == "old":
         limits += ("max_msgs", "max_bytes")
     lossy = [name for name in limits if config.get(name, 0) > 0]
-    lossy += [
-        name
-        for name, safe in (("retention", "limits"), ("storage", "file"))
-        if config[name] != safe
-    ]
+    lossy += [name for name, safe in _LOSSLESS.items() if config[name] != safe]
     if lossy and config["name"] in (MEMORY, SUBSTRATE, WORLDS):
         raise Unavailable(
             f"stream {config['name']} would delete events because of its {', '.join(lossy)}. "
@@ -226,13 +208,8 @@ async def stream_state(bus: Bus, stream: str) -> StreamState:
     if not info.get("cluster", {"leader": True}).get("leader"):  # a follower's state may be stale
         raise Unavailable(f"the stream {stream} has no leader at the moment")
     state = info["state"]
-    return StreamState(
-        info["created"],
-        state["first_seq"],
-        state["last_seq"],
-        state.get("num_deleted", 0),
-        state["last_ts"],
-    )
+    first, last, deleted = state["first_seq"], state["last_seq"], state.get("num_deleted", 0)
+    return StreamState(info["created"], first, last, deleted, state["last_ts"])
 
 
 async def head(bus: Bus, stream: str) -> Checkpoint:
@@ -260,14 +237,11 @@ async def stored_subjects(bus: Bus, stream: str, pattern: str = ">") -> dict[str
 
 async def get_message(bus: Bus, stream: str, **query: int | str) -> Message | None:
     """The message at `seq`, the first from there with `next_by_subj`, or the `last_by_subj`."""
-    try:
+    with unless_refused(_NO_MESSAGE):
         stored = (await bus.jetstream(f"STREAM.MSG.GET.{stream}", query))["message"]
-    except JetStreamError as error:
-        if error.number == NO_MESSAGE:
-            return None
-        raise
-    data = base64.b64decode(stored.get("data", ""))
-    return Message(stored["seq"], _nanoseconds(stored["time"]), stored["subject"], data)
+        data = base64.b64decode(stored.get("data", ""))
+        return Message(stored["seq"], _nanoseconds(stored["time"]), stored["subject"], data)
+    return None
 
 
 async def holds(bus: Bus, stream: str, checkpoint: Checkpoint) -> bool | None:

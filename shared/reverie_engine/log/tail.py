@@ -11,12 +11,12 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from types import TracebackType
 from typing import Self
 
 import msgspec
 import nats.errors
 
+from reverie.client.tasks import cancel_all, wait_at_most
 from reverie.protocol.errors import Unavailable
 from reverie_engine.log.bus import QUICK_TIMEOUT, Bus
 from reverie_engine.log.fast_client import Frame
@@ -64,7 +64,7 @@ class Tail:
         self._batch = batch
         self._doubt: str | None = None  # why the consumer can no longer be trusted
         self._failing_since: float | None = None
-        self._failure: str | None = None  # once consumers have failed for a while
+        self.failure: str | None = None  # once consumers have failed for a while
         self._work = f"reading {stream}"
 
     async def __aenter__(self) -> Self:
@@ -72,19 +72,15 @@ class Tail:
         self._task.add_done_callback(lambda _: self._advanced.set())
         return self
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
-        self._task.cancel()
-        await asyncio.gather(self._task, return_exceptions=True)
+    async def __aexit__(self, *_: object) -> None:
+        await cancel_all([self._task])
         self._working()
 
     def check(self) -> None:
         """Raises whatever stopped the tail, if it has stopped."""
         if self._task.done():
-            raise (None if self._task.cancelled() else self._task.exception()) or Unavailable(
-                "the service is stopping"
-            )
+            error = None if self._task.cancelled() else self._task.exception()
+            raise error or Unavailable("the service is stopping")
 
     async def reach(self, seq: int) -> None:
         """Returns once every message up to the sequence is applied."""
@@ -92,9 +88,7 @@ class Tail:
         while self.position < seq:
             self.check()
             before = self.position
-            with suppress(TimeoutError):
-                async with asyncio.timeout(patience):
-                    await self._advanced.wait()
+            await wait_at_most(patience, self._advanced.wait())
             if self.position > before:
                 patience = min(patience, 0.05)
                 continue
@@ -105,8 +99,8 @@ class Tail:
             if following is None or following.seq > seq:
                 self.position = max(self.position, seq)
             elif patience >= _STALL_SECONDS and self.position == before:
-                if self._failure:
-                    raise Unavailable(f"cannot read {self._stream}: {self._failure}")
+                if self.failure:
+                    raise Unavailable(f"cannot read {self._stream}: {self.failure}")
                 self._doubt = self._doubt or "the server delivers nothing"
                 self._arrived.set()
             patience = min(patience * 2, 4)
@@ -121,14 +115,14 @@ class Tail:
                 self._failing_since = time.monotonic()
                 continue
             if time.monotonic() - self._failing_since > _FAILING_SECONDS:
-                self._failure = reason
+                self.failure = reason
                 self._bus.problems.report(self._work, reason)
             await asyncio.sleep(0.2)
 
     def _working(self) -> None:
-        if self._failure:
+        if self.failure:
             self._bus.problems.clear(self._work)
-        self._failing_since = self._failure = None
+        self._failing_since = self.failure = None
 
     async def _consume(self) -> str:
         """Why the consumer was given up."""

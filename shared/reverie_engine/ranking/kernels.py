@@ -201,8 +201,7 @@ def nearness(moments: Array, periods: Array) -> Array:
         for index, moment in enumerate(moments):
             distance = max((start - moment) / 2, (moment - end + 1) / 7, 0) / DAY
             days[index] = min(days[index], distance)
-    near: Array = np.exp(-days)
-    return near
+    return np.exp(-days)
 
 
 @compiled

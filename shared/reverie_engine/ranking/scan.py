@@ -1,4 +1,8 @@
-"""A query against every row of a view: keyword scores for all, and the candidates by vector."""
+"""A query against every row of a view: keyword scores for all, and the candidates by vector.
+
+BM25 runs over the postings, and the query's sign bits are compared with every passage's. Both
+only nominate rows, and keep ties, so the candidates do not depend on the order of the rows.
+"""
 
 import re
 

@@ -122,8 +122,7 @@ class Search:
 
 
 def _relevance(evidence: Array) -> Array:
-    relevance: Array = 1 / (1 + np.exp((weights.MIDPOINT - evidence) / weights.SPREAD))
-    return relevance
+    return 1 / (1 + np.exp((weights.MIDPOINT - evidence) / weights.SPREAD))
 
 
 def warm_up(space: Space) -> None:

@@ -32,31 +32,26 @@ class Signals:
     """One query's signals. Construction needs no query vector."""
 
     def __init__(self, scan: Scan) -> None:
-        self._scan, table, index = scan, scan.view.hrm.rows, scan.view.hrm.postings
+        self._scan = scan
         self._to_share = _FULL / scan.full_bm25
         self._asks = bool(_ASKS_ASSISTANT.search(scan.query)), bool(_ASKS_WHEN.search(scan.query))
         self._names = scan.terms.astype(np.uint32)
         self._phrase = scan.terms[scan.phrase].astype(np.uint16), scan.shares[scan.phrase]
-        self._columns = (
-            table.flags,
-            index.traits,
-            table.conversation,
-            index.speaker,
-            index.surname,
-        )
 
     def own(self, rows: Array, meaning: Array) -> Array:
         """What each row shows by itself: cheap enough for every candidate."""
         scan, found = self._scan, np.zeros(len(rows), SIGNALS)
         keywords = _keywords(rows, scan.bm25, self._to_share)
         meaning = np.zeros(len(rows)) if scan.axes is None else meaning
-        columns = tuple(column.view() for column in self._columns)
-        _own(found, rows, meaning, keywords, columns, self._names, *self._asks)
+        table, index = scan.view.hrm.rows, scan.view.hrm.postings
+        columns = table.flags, index.traits, table.conversation, index.speaker, index.surname
+        values = tuple(column.view().take(rows) for column in columns)
+        _own(found, meaning, keywords, values, self._names, *self._asks)
         if len(scan.periods):
-            near = kernels.nearness(scan.view.hrm.rows.occurred_at.view()[rows], scan.periods)
+            near = kernels.nearness(table.occurred_at.view()[rows], scan.periods)
             found["in_period"], found["near_period"] = near == 1, near
         if len(scan.identifiers):
-            rarity, holders = scan.rarity[scan.identifiers], scan.view.hrm.postings.row.view()
+            rarity, holders = scan.rarity[scan.identifiers], index.row.view()
             shares = rarity / max(scan.rarity.max() * len(rarity), 1e-9)
             spans = scan.spans[scan.identifiers]
             found["identifier"] = wording.holding(rows, spans, holders, shares)
@@ -77,7 +72,8 @@ class Signals:
         found["echo"] = _FULL * wording.echoes(nearby[:, REACH - 2 : REACH + 1].copy(), words, ends)
 
         conversation = table.conversation.view()
-        wanted = distinct(own := conversation[rows])
+        own = conversation[rows]
+        wanted = distinct(own)
         best = kernels.group_maxima(wanted, conversation, pool, pool_meaning, view.facts)
         covered = wording.conversation_matches(
             wanted, conversation, scan.spans, index.row.view(), scan.shares, view.facts
@@ -111,17 +107,14 @@ def _keywords(rows: Array, bm25: Array, to_share: float) -> Array:
 @compiled
 def _own(
     found: Array,
-    rows: Array,
     meanings: Array,
     keywords: Array,
-    columns: tuple[Array, ...],
+    values: tuple[Array, ...],
     names: Array,
     asks_assistant: bool,
     asks_when: bool,
 ) -> None:
-    # Fetched in loops of their own, in which the waits for memory overlap.
-    flags, traits, conversation = columns[0][rows], columns[1][rows], columns[2][rows]
-    speaker, surname = columns[3][rows], columns[4][rows]
+    flags, traits, conversation, speaker, surname = values
     for index, its in enumerate(found):
         its.keywords = keywords[index]
         # A row that is still pending is as close as its keywords suggest.

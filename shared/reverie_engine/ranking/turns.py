@@ -1,4 +1,8 @@
-"""The turns around a turn, among those that a view can see."""
+"""The turns around a turn, among those that a view can see.
+
+One cached array holds every turn, sorted by conversation and time. A binary search finds a row's
+place there, and a walk from it passes over the rows that are no facts in the view.
+"""
 
 import numpy as np
 

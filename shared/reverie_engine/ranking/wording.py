@@ -1,4 +1,8 @@
-"""Keyword signals that need more than a row's BM25 score, for a shortlist."""
+"""Keyword signals that need more than a row's BM25 score, for a shortlist.
+
+Each gives a share from 0 to 1. Phrases and echoes compare 16 bits of each keyword's code, so a
+rare collision counts as a match.
+"""
 
 import numpy as np
 

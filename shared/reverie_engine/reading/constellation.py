@@ -6,15 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from reverie.protocol import constellation as wire
 from reverie.protocol import events, paging
-from reverie.protocol.constellation import (
-    Activity,
-    Cluster,
-    Constellation,
-    ConstellationPage,
-    Edge,
-    Node,
-)
+from reverie.protocol.constellation import Activity, Cluster, ConstellationPage, Edge, Node
 from reverie.protocol.times import SECOND, to_datetime
 from reverie.protocol.verbs import Verbs
 from reverie_engine.hrm.columns import Array, Column
@@ -74,7 +68,7 @@ def _embedded(hrm: Hrm) -> Array:
 
 
 @answers(Verbs.constellation)
-def constellation(view: View, request: Constellation, max_bytes: int) -> ConstellationPage:
+def constellation(view: View, request: wire.Constellation, max_bytes: int) -> ConstellationPage:
     """Links, clusters and activity come with the first page. Rows with no vector are not drawn."""
     hrm, table = view.hrm, view.hrm.rows
     visible = np.flatnonzero(view.admitted)
@@ -86,7 +80,7 @@ def constellation(view: View, request: Constellation, max_bytes: int) -> Constel
     past = view.as_of is not None or view.seq < hrm.progress.seq
     source = f"{hrm.agent} @ {moment}" if past else hrm.agent
     reply = ConstellationPage(source, len(visible), len(rows) < len(drawable), viewpoint(view))
-    start = max(paging.cursor_numbers(request.cursor, 1)[0], 0) if request.cursor else 0
+    start = max(paging.position(request.cursor), 0)
     if not start:
         reply.activity = _activity(hrm)
     if not len(rows):
@@ -97,7 +91,8 @@ def constellation(view: View, request: Constellation, max_bytes: int) -> Constel
         reply.clusters = _labelled(hrm, rows, places, clusters)
     nodes = _nodes(view, rows[start:], places[start:], clusters[start:])
     reply.nodes = paging.fitting(nodes, max_bytes * 7 // 8 - 16_384)
-    if (end := start + len(reply.nodes)) < len(rows):
+    end = start + len(reply.nodes)
+    if end < len(rows):
         reply.cursor = str(end)
     return reply
 
@@ -105,8 +100,7 @@ def constellation(view: View, request: Constellation, max_bytes: int) -> Constel
 def _vectors(hrm: Hrm, rows: Array) -> Array:
     first, _, slot, codes, scale = hrm.passages.arrays()
     slots = slot[first[rows]]
-    vectors: Array = codes[slots] * scale[slots, None]
-    return vectors
+    return codes[slots] * scale[slots, None]
 
 
 def _sample(rows: Array, keys: Array, limit: int) -> Array:
@@ -114,8 +108,7 @@ def _sample(rows: Array, keys: Array, limit: int) -> Array:
     if len(rows) <= limit:
         return rows
     hashes = keys.astype(np.uint32) * np.uint32(2654435761)
-    chosen: Array = rows[hashes <= np.partition(hashes, limit - 1)[limit - 1]]
-    return chosen
+    return rows[hashes <= np.partition(hashes, limit - 1)[limit - 1]]
 
 
 def _nodes(view: View, rows: Array, places: Array, clusters: Array) -> Iterator[Node]:
@@ -168,6 +161,5 @@ def _activity(hrm: Hrm) -> Activity | None:
         return None
     start, end = int(moments.min()), int(moments.max())
     bars = (moments - start) // ((end - start) // _BARS + 1)
-    return Activity(
-        to_datetime(start), to_datetime(end), np.bincount(bars, minlength=_BARS).tolist()
-    )
+    counts = np.bincount(bars, minlength=_BARS).tolist()
+    return Activity(to_datetime(start), to_datetime(end), counts)

@@ -1,4 +1,7 @@
-"""What changed between two moments."""
+"""What changed between two moments.
+
+It compares each memory's version in two views, so a change that was undone in between is not shown.
+"""
 
 from collections.abc import Iterator
 
@@ -34,7 +37,7 @@ def diff(view: View, request: Diff, max_bytes: int) -> Changes:
     changed = np.flatnonzero(before != after)
     origin_seqs = hrm.rows.seq.view()[changed]
     if request.cursor:
-        remaining = origin_seqs > paging.cursor_numbers(request.cursor, 1)[0]
+        remaining = origin_seqs > paging.position(request.cursor)
         changed, origin_seqs = changed[remaining], origin_seqs[remaining]
 
     def changes() -> Iterator[tuple[str, Memory]]:

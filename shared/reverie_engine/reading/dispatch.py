@@ -1,17 +1,13 @@
-"""Answering any read verb from an HRM."""
+"""The handler of every read verb, for the live store and for a file alike."""
 
 import importlib
 import pkgutil
-from typing import Any
 
-from reverie.protocol.views import ReadRequest
 from reverie_engine import reading
-from reverie_engine.hrm.tables import Hrm
-from reverie_engine.reading.views import READS, view_of
+from reverie_engine.reading.views import READS
 
 for _module in pkgutil.iter_modules(reading.__path__):  # each registers its own handlers
     importlib.import_module(f"{reading.__name__}.{_module.name}")
 
 
-def answer(verb: str, hrm: Hrm, request: ReadRequest, now: int, max_bytes: int) -> Any:
-    return READS[verb](view_of(hrm, request, now), request, max_bytes)
+__all__ = ["READS"]

@@ -1,7 +1,6 @@
 """Reading an agent's dreams back from its journal."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 
@@ -22,7 +21,7 @@ def dreams(view: View, request: Dreams, max_bytes: int) -> DreamJournal:
     journal = view.hrm.journal
     mask = journal.of_kind(events.DreamEvent, view.entries, request.dream_id)
     if request.cursor:
-        mask &= journal.seq.view() < paging.cursor_numbers(request.cursor, 1)[0]
+        mask &= journal.seq.view() < paging.position(request.cursor)
 
     def entries() -> Iterator[JournalEntry]:
         for index in np.flatnonzero(mask)[::-1].tolist():
@@ -30,11 +29,8 @@ def dreams(view: View, request: Dreams, max_bytes: int) -> DreamJournal:
             if isinstance(dream, events.DreamEvent) and dream.phase == "end":
                 yield _entry(view, dream, index)
 
-    found = [*islice(entries(), request.limit + 1)]
-    page = paging.fitting(found[: request.limit], max_bytes)
-    return DreamJournal(
-        page, str(page[-1].seq) if len(page) < len(found) else None, viewpoint(view)
-    )
+    page, cursor = paging.page(entries(), request.limit, max_bytes, lambda entry: entry.seq)
+    return DreamJournal(page, cursor, viewpoint(view))
 
 
 def _entry(view: View, dream: events.DreamEvent, index: int) -> JournalEntry:
@@ -53,10 +49,7 @@ def _quoted(view: View, quote: events.Quote) -> Memory | None:
     if last is None or not view.unexpired[last]:
         return None
     for row in rows.chain(quote.memory_id):
-        if (
-            row <= last
-            and rows.ts.values[row] == quote.ts
-            and not rows.flags.values[row] & NOT_A_VERSION
-        ):
+        is_version = not rows.flags.values[row] & NOT_A_VERSION
+        if is_version and row <= last and rows.ts.values[row] == quote.ts:
             return memory_at(rows, row, Memory)
     return None

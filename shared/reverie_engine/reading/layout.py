@@ -75,5 +75,4 @@ def _t_sne(points: Array, rng: np.random.Generator) -> Array:
         velocity = 0.8 * velocity - size / 3 * gradient
         places = places + velocity
     places -= (places.max(axis=0) + places.min(axis=0)) / 2
-    scaled: Array = places / np.maximum(np.abs(places).max(axis=0), 1e-9)
-    return scaled
+    return places / np.maximum(np.abs(places).max(axis=0), 1e-9)

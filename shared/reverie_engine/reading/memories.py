@@ -14,7 +14,7 @@ from reverie.protocol.times import to_datetime
 from reverie.protocol.verbs import Verbs
 from reverie.protocol.views import Memory
 from reverie_engine.hrm.columns import Array
-from reverie_engine.hrm.rows import FORGET, NO_ROW, NOT_A_VERSION, REVISE, Rows
+from reverie_engine.hrm.rows import NO_ROW, NOT_A_VERSION, Rows
 from reverie_engine.hrm.skipped import REJECTED
 from reverie_engine.hrm.tables import Hrm
 from reverie_engine.hrm.view import View
@@ -52,7 +52,7 @@ def history(view: View, request: History, max_bytes: int) -> Versions:
         shown = shown & ~view.synthetic
     elif (row := view.row_of(request.memory_id)) is not None and view.orphaned[row]:
         shown = np.zeros_like(shown)
-    after = paging.cursor_numbers(request.cursor, 1)[0] if request.cursor else 0
+    after = paging.position(request.cursor)
     chain = [
         row
         for row in rows.chain(request.memory_id)
@@ -68,11 +68,8 @@ def _version(view: View, row: int) -> Version:
     version = memory_at(rows, row, Version)
     following = rows.following.values[row]
     if following < view.size and view.happened[following]:
-        flags = rows.flags.values[following]
         version.ended_at = to_datetime(rows.ts.values[following])
-        version.ended_by = (
-            "forget" if flags & FORGET else "revise" if flags & REVISE else "remember"
-        )
+        version.ended_by = rows.kind(following)
     elif not view.unexpired[row]:
         version.ended_at, version.ended_by = version.expires_at, "expiry"
     return version
@@ -172,6 +169,5 @@ def rejections(hrm: Hrm, after: int) -> Iterator[Rejection]:
     listed = (skipped.state.view() == REJECTED) & (skipped.seq.view() > after)
     for index in map(int, np.flatnonzero(listed)):
         stored_at = to_datetime(skipped.stored_at.values[index])
-        yield Rejection(
-            hrm.agent[:256], skipped.seq.values[index], stored_at, *skipped.kind_and_reason(index)
-        )
+        kind, reason = skipped.kind_and_reason(index)
+        yield Rejection(hrm.agent[:256], skipped.seq.values[index], stored_at, kind, reason)

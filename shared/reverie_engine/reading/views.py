@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
+from msgspec import structs
+
 from reverie.protocol.events import moment_of
 from reverie.protocol.times import NEVER, to_datetime
 from reverie.protocol.verb import Verb
@@ -22,24 +24,14 @@ M = TypeVar("M", bound=Memory)
 
 def memory_at(rows: Rows, row: int, kind: type[M], **extra: Any) -> M:
     """The row as a reply, with the fields that `kind` adds to a memory."""
-    record, expires_at = rows.record(row), rows.expires_at.values[row]
+    expires_at = rows.expires_at.values[row]
     return kind(
-        memory_id=record.memory_id,
         content=rows.content(row),
-        importance=record.importance,
-        arousal=record.arousal,
-        modality=record.modality,
-        source=record.source,
-        conversation=record.conversation,
-        tags=record.tags,
-        metadata=record.metadata,
         occurred_at=to_datetime(rows.occurred_at.values[row]),
         expires_at=None if expires_at == NEVER else to_datetime(expires_at),
-        simulated=record.simulated,
-        dreamed=record.dreamed,
-        derived_from=record.derived_from,
         ts=to_datetime(rows.ts.values[row]),
         seq=rows.seq.values[row],
+        **structs.asdict(rows.record(row)),
         **extra,
     )
 

@@ -10,7 +10,6 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import nats.errors
-from nats.aio.msg import Msg
 
 from reverie.protocol import subjects
 from reverie.protocol.errors import Unavailable
@@ -48,13 +47,9 @@ class Repeats:
             while True:
                 await self._bus.request(subject, b"", _ANSWER_SECONDS, "another replica")
                 await asyncio.sleep(_POLL_SECONDS)
-        subscription = await self._bus.nats.subscribe(subject, cb=_say_so)
+        subscription = await self._bus.answer_pings(subject)
         try:
             yield
         finally:
             with suppress(nats.errors.Error):  # the connection has closed
                 await subscription.unsubscribe()
-
-
-async def _say_so(question: Msg) -> None:
-    await question.respond(b"")

@@ -6,7 +6,9 @@ request as a task, within a bound, and replies with Reverie's own errors.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from itertools import product
 from typing import Any, Self
 
 import msgspec
@@ -17,6 +19,7 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from reverie.client.client import DEFAULT_TIMEOUT, ERROR_HEADER, body_of
+from reverie.client.tasks import cancel_all
 from reverie.protocol import subjects
 from reverie.protocol.admin import ServiceStatus
 from reverie.protocol.decoding import decode
@@ -24,6 +27,7 @@ from reverie.protocol.errors import Busy, InvalidInput, ReverieError, whereabout
 from reverie.protocol.events import Event
 from reverie.protocol.ids import checked_agent
 from reverie.protocol.verb import AdminVerb, ErrorBody, Failure, R, Verb
+from reverie.protocol.verbs import VERBS
 from reverie_engine.log.bus import Bus
 from reverie_engine.serving.repeats import Repeats
 from reverie_engine.serving.sharding import WHOLE, Shard
@@ -34,6 +38,8 @@ MAX_IN_FLIGHT_BYTES = 64 << 20
 
 # A reply sent here would be an event or a command in our name.
 _NOT_FOR_REPLIES = ("KANNAKA.", "platform.", "$")
+
+_TOO_LARGE = "the reply is larger than the server's max_payload; ask for less"
 
 Handler = Callable[[str, Any], Awaitable[R]]
 log = structlog.get_logger()
@@ -59,9 +65,7 @@ class Server:
             await self._bus.nats.flush(1)
         if self._tasks:  # most requests can still be answered
             await asyncio.wait(self._tasks, timeout=0.5)
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await cancel_all(self._tasks)
 
     async def serve(self, verb: Verb[..., R], handler: Handler[R]) -> None:
         """Calls the handler with the agent (empty for an admin verb) and each checked request."""
@@ -80,6 +84,19 @@ class Server:
             is_ours,
         )
 
+    async def serve_methods(
+        self, *owners: object, around: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> None:
+        """Serves each of the service's verbs with the method that has the verb's name."""
+
+        async def call(method: Handler[R], agent: str, request: Struct) -> R:
+            with around():
+                return await method(agent, request)
+
+        for owner, (name, verb) in product(owners, VERBS.items()):
+            if verb.service == self._service and hasattr(owner, name):
+                await self.serve(verb, partial(call, getattr(owner, name)))
+
     async def serve_joined(
         self, verb: Verb[..., R], handler: Handler[R], join: Callable[[Any, list[R]], R]
     ) -> None:
@@ -87,10 +104,8 @@ class Server:
         count = self._shard.count
 
         async def ask(shard: Shard, request: Struct) -> R:
-            subject, body = (
-                subjects.admin(f"{verb.name}.{shard.name}"),
-                msgspec.json.encode(request),
-            )
+            subject = subjects.admin(f"{verb.name}.{shard.name}")
+            body = msgspec.json.encode(request)
             reply = await self._bus.request(subject, body, DEFAULT_TIMEOUT, f"shard {shard.name}")
             return msgspec.json.decode(body_of(reply), type=verb.reply)
 
@@ -111,11 +126,9 @@ class Server:
         The answer includes the process's problems. It is not ready without the streams it `needs`.
         """
 
-        async def plain() -> ServiceStatus:
-            return ServiceStatus(self._service, ready=True)
-
         async def answer(_: Msg) -> ServiceStatus:
-            own, away = await asyncio.gather((status or plain)(), out_of_reach(self._bus, needs))
+            own = await status() if status else ServiceStatus(self._service, ready=True)
+            away = await out_of_reach(self._bus, needs)
             return with_problems(own, away, self._bus.problems.current())
 
         await self.on(subjects.status(self._service), answer)
@@ -180,9 +193,7 @@ class Server:
         try:
             body = msgspec.json.encode(await work)
             if len(body) > self._bus.max_payload:
-                raise InvalidInput(
-                    "the reply is larger than the server's max_payload; ask for less"
-                )
+                raise InvalidInput(_TOO_LARGE)
         except ReverieError as error:
             await self._fail(message, error)
         except Exception as error:

@@ -31,7 +31,8 @@ def best_quote(memory: Memory) -> events.Quote:
         start, end = start + offset, end + offset
         if end - start > _FRAGMENT_CHARACTERS:
             limit = start + _FRAGMENT_CHARACTERS
-            end = space if (space := text.rfind(" ", start, limit)) > start else limit
+            space = text.rfind(" ", start, limit)
+            end = space if space > start else limit
         sentence = text[start:end]
         substance = len(terms.substance(sentence))
         aside = sentence.endswith("?") or _CAPTION.match(sentence) is not None

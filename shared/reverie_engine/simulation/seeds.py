@@ -1,4 +1,8 @@
-"""The seed mixer: from a shortlist to the few memories that a simulation starts from."""
+"""The seed mixer: from a shortlist to the few memories that a simulation starts from.
+
+The seeds are the union of four sets: the most relevant rows, those in phase with the clock, those
+against it, and the heaviest. Each appears once, and the cap never empties a set.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -61,13 +65,14 @@ def mix(shortlist: Sequence[ShortRow], clock: int, mode: Mode, request: Simulati
         log.error("seed mixing failed", where=whereabouts(error))
         step["degraded"] = True
         ranked = sorted(shortlist, key=lambda row: -row.relevance)[: SET_SIZES["spatial"]]
-        chosen = [(row, 0.0, row.relevance, ["spatial"]) for row in ranked]
-    seeds = [
-        Seed(**memory_fields(row), psi=psi, score=score, sets=sets)
-        for row, psi, score, sets in chosen
-    ]
-    step["sets"] = {seed.memory_id: seed.sets for seed in seeds}
-    return Mix(t_s, [row for row, *_ in chosen], seeds, step)
+        chosen = [_seed(row, 0.0, row.relevance, ["spatial"]) for row in ranked]
+    step["sets"] = {seed.memory_id: seed.sets for seed in chosen}
+    rows = {row.memory_id: row for row in shortlist}
+    return Mix(t_s, [rows[seed.memory_id] for seed in chosen], chosen, step)
+
+
+def _seed(row: ShortRow, psi: float, score: float, sets: list[str]) -> Seed:
+    return Seed(**memory_fields(row), psi=float(psi), score=float(score), sets=sets)
 
 
 def memory_fields(memory: Memory) -> dict[str, Any]:
@@ -76,7 +81,7 @@ def memory_fields(memory: Memory) -> dict[str, Any]:
 
 def _choose(
     shortlist: Sequence[ShortRow], t_s: int, mode: Mode, scale: float, request: Simulation
-) -> list[tuple[ShortRow, float, float, list[str]]]:
+) -> list[Seed]:
     if not shortlist:
         return []
     moments = np.array([from_datetime(row.occurred_at) for row in shortlist])
@@ -96,15 +101,8 @@ def _choose(
         members["anti_phase"] = []
     _cap(members)
     union = sorted({index for own in members.values() for index in own}, key=lambda i: -score[i])
-    return [
-        (
-            shortlist[i],
-            float(psi[i]),
-            float(score[i]),
-            [n for n, own in members.items() if i in own],
-        )
-        for i in union
-    ]
+    sets = {i: [name for name, own in members.items() if i in own] for i in union}
+    return [_seed(shortlist[i], psi[i], score[i], sets[i]) for i in union]
 
 
 def _cap(members: dict[str, list[int]]) -> None:

@@ -6,6 +6,7 @@ from reverie.protocol.constellation import ConstellationPage
 from reverie.protocol.times import to_datetime
 from reverie.protocol.views import ReadRequest
 from reverie_engine.reading import dispatch
+from reverie_engine.reading.views import view_of
 from reverie_engine.storage import hrm_file
 
 _NO_LIMIT = 2**62
@@ -19,7 +20,7 @@ class HrmFile:
 
     def answer(self, verb: str, request: ReadRequest) -> Any:
         request.check()
-        reply = dispatch.answer(verb, self._hrm, request, self._clock, _NO_LIMIT)
+        reply = dispatch.READS[verb](view_of(self._hrm, request, self._clock), request, _NO_LIMIT)
         if isinstance(reply, ConstellationPage) and not request.as_of:
             reply.source = self.source
         return reply

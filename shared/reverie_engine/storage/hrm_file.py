@@ -32,9 +32,8 @@ def encode(hrm: Hrm, clock: int, log_seq: int) -> Iterator[bytes]:
     if hrm.holds_erased():
         hrm = hrm.rebuilt()
     hrm.settle()
-    return packing.pack(
-        _About(hrm.agent, hrm.space, FOLD_VERSION, hrm.progress, clock, log_seq), hrm
-    )
+    about = _About(hrm.agent, hrm.space, FOLD_VERSION, hrm.progress, clock, log_seq)
+    return packing.pack(about, hrm)
 
 
 class HrmDecoder(packing.Unpacker):
@@ -99,7 +98,7 @@ def _sound(hrm: Hrm) -> bool:
     ]
     if any(len(column) != length for column, length in lengths):
         return False
-    numbers = np.arange(size)
+    numbers, counts = np.arange(size), passages.count.view().astype(np.int64)
     following = rows.following.view()
     return (
         _within(rows.previous.view(), NO_ROW, numbers)
@@ -112,7 +111,7 @@ def _sound(hrm: Hrm) -> bool:
         and _within(hrm.lineage.origin.view(), NO_ROW, size)
         and _within(hrm.journal.cites.owner.view(), 0, len(hrm.journal))
         and _within(rows.arousal.view(), 0, 1.01)
-        and _within(passages.first.view(), 0, len(passages.row) + 1 - _wide(passages.count))
+        and _within(passages.first.view(), 0, len(passages.row) + 1 - counts)
         and _within(passages.row.view(), 0, size)
         and _within(passages.slot.view(), 0, slots)
         and _within(postings.row.view(), 0, size)
@@ -131,10 +130,6 @@ def _parts_agree(table: Table) -> bool:
     if isinstance(table, KeyIndex):
         return len(table.high) == len(table.low) == len(table.value)
     return all(_parts_agree(part) for part in vars(table).values() if isinstance(part, Table))
-
-
-def _wide(column: Column) -> Array:
-    return column.view().astype(np.int64)
 
 
 def _within(values: Array, low: float, high: float | Array) -> bool:

@@ -1,4 +1,8 @@
-"""Agents' HRMs, from their newest good snapshots and then the log and T3_MEMORY."""
+"""Agents' HRMs, from their newest good snapshots and then the log and T3_MEMORY.
+
+Whatever it starts from, a load gives what a fold from event zero would. A snapshot that cannot be
+trusted is passed over, and a vector that is missing leaves its row pending.
+"""
 
 import asyncio
 from collections import Counter
@@ -107,7 +111,8 @@ class Projection:
         def advance(amount: int) -> None:
             nonlocal unreleased
             self._observer.advance(amount)
-            if (unreleased := unreleased + amount) > _RELEASE_EVERY:
+            unreleased += amount
+            if unreleased > _RELEASE_EVERY:
                 unreleased = 0
                 heap.release_freed()
 

@@ -11,7 +11,6 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
-import msgspec
 import structlog
 from msgspec import Meta, Struct
 
@@ -100,9 +99,8 @@ async def listed(bus: Bus, agent: str = "*") -> dict[str, list[Stored]]:
             with suppress(InvalidInput):
                 manifest = decode(message.data, Manifest)
                 if manifest.event_id and message.subject == subjects.snapshot(manifest.agent_id):
-                    found[manifest.agent_id].append(
-                        Stored(manifest, message.seq, message.stored_ns)
-                    )
+                    stored = Stored(manifest, message.seq, message.stored_ns)
+                    found[manifest.agent_id].append(stored)
 
     if (await streams.head(bus, streams.SNAPSHOTS)).seq:
         await tail.read(bus, streams.SNAPSHOTS, collect, subject=subjects.snapshot(agent))
@@ -119,9 +117,7 @@ async def save(bus: Bus, manifest: Manifest, body: Iterable[bytes], check: Unpac
         manifest.chunks += await bus.store([(manifest.chunk_subject, chunk)])
     manifest.sha256 = digest.hexdigest()
     await load(bus, manifest, check)
-    (seq,) = await bus.store(
-        [(subjects.snapshot(manifest.agent_id), msgspec.json.encode(manifest))]
-    )
+    seq = await bus.store_json(subjects.snapshot(manifest.agent_id), manifest)
     return Stored(manifest, seq, times.now() * 1000)
 
 
@@ -178,15 +174,9 @@ async def load(
             if message := await streams.get_message(bus, streams.SNAPSHOTS, seq=seq):
                 feed([message])
     else:
-        span = Checkpoint(max(manifest.chunks[0] - 1, 0)), manifest.chunks[-1]
-        await tail.read(
-            bus,
-            streams.SNAPSHOTS,
-            feed,
-            subject=manifest.chunk_subject,
-            after=span[0],
-            until=span[1],
-        )
+        after, until = Checkpoint(max(manifest.chunks[0] - 1, 0)), manifest.chunks[-1]
+        subject = manifest.chunk_subject
+        await tail.read(bus, streams.SNAPSHOTS, feed, subject=subject, after=after, until=until)
     if next(expected, None) is not None:
         raise Damaged("a chunk is missing")
     if digest.hexdigest() != manifest.sha256:

@@ -99,12 +99,6 @@ async def _erased_after(bus: Bus, agent: str, seq: int) -> int:
     return 0
 
 
-def _needs_another(newest: snapshots.Stored, fold: snapshots.Fold, loss: integrity.Loss) -> bool:
-    return bool(
-        snapshots.is_outdated(newest, fold, loss) or newest.manifest.manifest.get("pending")
-    )
-
-
 class ChangedAgents:
     """Finds the agents that have events beyond their newest usable snapshot."""
 
@@ -125,7 +119,8 @@ class ChangedAgents:
         changed, positions = set(), {}
         for agent in filter(is_agent, await logged_agents(bus)):
             newest = next(iter(stored.get(agent, [])), None)
-            if newest is None or _needs_another(newest, fold, loss):
+            complete = newest and not newest.manifest.manifest.get("pending")
+            if not newest or not complete or snapshots.is_outdated(newest, fold, loss):
                 changed.add(agent)
             else:
                 positions[agent] = max(newest.manifest.log_seq, self._quiet.get(agent, 0))

@@ -92,8 +92,8 @@ async def snapshot(bus: Bus, *, if_changed: bool = False) -> snapshots.Stored | 
 
 
 async def mark(bus: Bus, kind: str, **fields: object) -> int:
-    body = msgspec.json.encode({"event_id": str(uuid.uuid4()), **fields})
-    return (await bus.store([(subjects.substrate_event(kind), body)]))[0]
+    event = {"event_id": str(uuid.uuid4()), **fields}
+    return await bus.store_json(subjects.substrate_event(kind), event)
 
 
 def thinned(newest_first: list[snapshots.Stored], clock: int) -> list[snapshots.Stored]:

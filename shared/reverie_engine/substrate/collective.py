@@ -105,8 +105,7 @@ class Collective(Table):
         return key in self._recent_ids or self._merged([key])[0]
 
     def energies(self) -> Array:
-        energies: Array = 1 + self._sums()[:, 1]
-        return energies
+        return 1 + self._sums()[:, 1]
 
     def status(self) -> SubstrateStatus:
         sums, tally = self._sums(), self.tally
@@ -146,11 +145,10 @@ class Collective(Table):
         self.tally.latest_ts = max(self.tally.latest_ts, *(ts for _, ts, _ in counted))
         waves = [(a.class_index, a.amplitude, a.phase, a.frequency) for a, _, _ in counted]
         index, amplitude, phase, frequency = np.array(waves).T
-        parts = [np.ones_like(index), amplitude, *(amplitude * f(phase) for f in (np.cos, np.sin))]
+        real, imaginary = amplitude * np.cos(phase), amplitude * np.sin(phase)
+        parts = [np.ones_like(index), amplitude, real, imaginary, amplitude * frequency]
         # `add.at` adds one by one, so the sums do not depend on how messages were batched.
-        np.add.at(
-            self._sums(), index.astype(int), np.stack([*parts, amplitude * frequency], axis=1)
-        )
+        np.add.at(self._sums(), index.astype(int), np.stack(parts, axis=1))
 
     def _mark(self, message: Message) -> None:
         kind = message.subject.rpartition(".")[2]
@@ -171,8 +169,7 @@ class Collective(Table):
         if not len(ids):
             return [False] * len(keys)
         wanted = np.array(keys, "S16")
-        found: list[bool] = (ids.take(np.searchsorted(ids, wanted), mode="clip") == wanted).tolist()
-        return found
+        return (ids.take(np.searchsorted(ids, wanted), mode="clip") == wanted).tolist()
 
     def _merge_ids(self) -> None:
         recent = np.sort(np.array(list(self._recent_ids), "S16"))

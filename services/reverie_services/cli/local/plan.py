@@ -25,12 +25,8 @@ class Plan(Struct):
         theirs = None if arguments.port else chosen_url(arguments.nats_url)
         port = None if theirs else arguments.port or 4222
         url = theirs or f"nats://{nats_server.HOST}:{port}"
-        return cls(
-            settings.data_dir(arguments.data_dir),
-            port,
-            url,
-            arguments.http_port or settings.http_port(),
-        )
+        http_port = arguments.http_port or settings.http_port()
+        return cls(settings.data_dir(arguments.data_dir), port, url, http_port)
 
     def check(self) -> nats_server.Launch | None:
         """How to start our NATS, once nothing is in the way."""

@@ -16,7 +16,7 @@ from reverie_engine.log.bus import open_bus
 from reverie_engine.reading.views import memories_at
 from reverie_engine.storage import substrate_history
 from reverie_engine.substrate.collective import CLASSES
-from reverie_services.cli.output import print_fields, print_json, print_table
+from reverie_services.cli.output import print_fields, print_json, print_result, print_table
 from reverie_services.cli.progress import Bars
 from reverie_services.cli.replaying import load_agent
 from reverie_services.cli.substrate import contributing, explaining
@@ -62,24 +62,19 @@ async def explain(arguments: argparse.Namespace) -> None:
     async with open_bus(arguments.nats_url) as bus:
         since = moment_of(arguments.since, "--since")
         found = await explaining.explain(bus, since, max(arguments.limit, 1))
-    if arguments.json:
-        print_json(found)
-        return
-    print_table(
-        ("seq", "time", "agent", "class", "amplitude", "entropy change"),
-        (
-            (m.seq, m.ts, m.agent_id, m.class_index, m.amplitude, f"{m.entropy_change:+.5f}")
-            for m in found.absorbs
-        ),
-    )
-    print()
-    print_table(
-        ("agent", "absorbs", "moved", "net change"),
-        (
+    moves = [
+        (m.seq, m.ts, m.agent_id, m.class_index, m.amplitude, f"{m.entropy_change:+.5f}")
+        for m in found.absorbs
+    ]
+    header = ("seq", "time", "agent", "class", "amplitude", "entropy change")
+    print_result(arguments, found, header, moves)
+    if not arguments.json:
+        movers = [
             (a.agent_id, a.absorbs, f"{a.moved:.5f}", f"{a.entropy_change:+.5f}")
             for a in found.agents
-        ),
-    )
+        ]
+        print()
+        print_table(("agent", "absorbs", "moved", "net change"), movers)
 
 
 async def _status_at(arguments: argparse.Namespace, at: int | None) -> SubstrateStatus:

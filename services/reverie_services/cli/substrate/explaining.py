@@ -2,7 +2,6 @@
 
 import heapq
 import math
-from collections import Counter
 from datetime import datetime
 
 from msgspec import Struct
@@ -64,26 +63,22 @@ async def explain(bus: Bus, since: int | None, limit: int) -> Explanation:
     collective.until = NEVER
     trace = EntropyTrace(collective)
     largest: list[tuple[float, int, int, float, Absorb]] = []
-    counts, net, moved = Counter[str](), dict[str, float](), dict[str, float]()
+    movers: dict[str, Mover] = {}
 
     def note(absorb: Absorb, ts: int, seq: int) -> None:
         change, agent = trace.add(absorb), absorb.agent_id
         if ts >= start:
-            counts[agent] += 1
-            net[agent] = net.get(agent, 0) + change
-            moved[agent] = moved.get(agent, 0) + abs(change)
+            mover = movers.setdefault(agent, Mover(agent, 0, 0.0, 0.0))
+            mover.absorbs += 1
+            mover.entropy_change += change
+            mover.moved += abs(change)
             keep = heapq.heappush if len(largest) < limit else heapq.heappushpop
             keep(largest, (abs(change), seq, ts, change, absorb))
 
     collective.on_absorb = note
     await tail.read(bus, streams.SUBSTRATE, collective.apply, after=position)
-    return Explanation(
-        [
-            Move(seq, to_datetime(ts), a.event_id, a.agent_id, a.class_index, a.amplitude, change)
-            for _, seq, ts, change, a in sorted(largest, reverse=True)
-        ],
-        [
-            Mover(agent, counts[agent], net[agent], moved[agent])
-            for agent in heapq.nlargest(limit, moved, key=moved.__getitem__)
-        ],
-    )
+    moves = [
+        Move(seq, to_datetime(ts), a.event_id, a.agent_id, a.class_index, a.amplitude, change)
+        for _, seq, ts, change, a in sorted(largest, reverse=True)
+    ]
+    return Explanation(moves, heapq.nlargest(limit, movers.values(), key=lambda one: one.moved))

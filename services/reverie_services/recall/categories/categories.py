@@ -67,15 +67,15 @@ class Categories:
         return _winner(totals, ADMISSION), list(evidence.values())
 
     def _trust(self, source: str | None) -> float:
-        stated = source and self._view.hrm.journal.latest(
-            events.TrustEvent, self._view.entries, source
-        )
+        journal, entries = self._view.hrm.journal, self._view.entries
+        stated = source and journal.latest(events.TrustEvent, entries, source)
         return stated.trust if stated else DEFAULT_TRUST
 
     def _spoke(self, key: str) -> Evidence | None:
         sources = self._rows.source.view()[: self._view.size]
         codes = self._index.sources.get(key)
-        if not codes or not (spoken := self.episodes & np.isin(sources, codes)).any():
+        spoken = self.episodes & np.isin(sources, codes) if codes else np.zeros(0, bool)
+        if not spoken.any():
             return None
         record = self._rows.record(int(spoken.argmax()))
         return Evidence("spoke", INTERLOCUTOR, record.memory_id, record.source)
@@ -97,11 +97,9 @@ class Categories:
             if category and shared and 2 * len(shared) >= len(features):
                 totals[category] += 1
                 memory_id = self._rows.record(row).memory_id
-                evidence.append(
-                    Evidence(
-                        "resembles", category, memory_id, example=name, features=sorted(shared)
-                    )
-                )
+                likeness = Evidence("resembles", category, memory_id, example=name)
+                likeness.features = sorted(shared)
+                evidence.append(likeness)
         return _winner(totals, _EXAMPLES), evidence
 
     def _features(self, key: str) -> set[str]:
@@ -130,7 +128,8 @@ class Categories:
         found = np.empty(0, np.int32)
         for rows in self._view.hrm.postings.runs_with(term):
             rows = rows[rows < self._view.size]
-            if len(found := np.append(rows[self.episodes[rows]], found)) >= _MENTIONS:
+            found = np.append(rows[self.episodes[rows]], found)
+            if len(found) >= _MENTIONS:
                 break
         return found[-_MENTIONS:]
 

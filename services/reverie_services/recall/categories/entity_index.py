@@ -45,8 +45,7 @@ class EntityIndex(Cache):
         for row in rows[self._subjects.view()[rows] == 0].tolist():
             entity = read_row(table, row).entity
             self._subjects.values[row] = subject_code(entity_key(entity or ""))
-        codes: Array = self._subjects.view()[rows]
-        return codes
+        return self._subjects.view()[rows]
 
     def about_stated(self, table: Rows, rows: Array) -> list[int]:
         """The rows that may be about an entity whose category is stated somewhere."""

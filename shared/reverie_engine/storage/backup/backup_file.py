@@ -46,7 +46,7 @@ class _StreamFrame(msgspec.Struct):
     state: dict[str, Any]
 
 
-class Writer:
+class BackupWriter:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._digest = hashlib.sha256(MAGIC)

@@ -7,19 +7,25 @@ create a stream in the place of one that is being replaced.
 The fence's metadata holds the phase, which tells the next restore what a killed one left.
 """
 
-import asyncio
-import time
 from enum import StrEnum
 from typing import Any
 
 import msgspec
 import nats.errors
-from nats.aio.msg import Msg
 
 from reverie.client.connection import NoResponders
 from reverie.protocol.errors import TimedOut, Unavailable
 from reverie_engine.log import streams
-from reverie_engine.log.bus import JETSTREAM_TIMEOUT, NO_STREAM, QUICK_TIMEOUT, Bus, JetStreamError
+from reverie_engine.log.bus import (
+    JETSTREAM_TIMEOUT,
+    NO_STREAM,
+    QUICK_TIMEOUT,
+    Bus,
+    JetStreamError,
+    is_refusal,
+    persistently,
+    unless_refused,
+)
 from reverie_engine.storage.backup.backup_file import ORDER
 
 _WRONG_LAST_SEQUENCE = 10071
@@ -91,9 +97,8 @@ class Fence:
 
 async def put_up(bus: Bus) -> Fence:
     """A new fence, with the streams still open."""
-    fence = Fence(
-        bus, await _answer_pings(bus), await streams.wanted_replicas(bus), Phase.CLOSING, ""
-    )
+    owner = (await bus.answer_pings()).subject
+    fence = Fence(bus, owner, await streams.wanted_replicas(bus), Phase.CLOSING, "")
     await fence.create()
     return fence
 
@@ -104,32 +109,12 @@ async def take_over(bus: Bus) -> Fence | None:
     if config is None:
         return None
     left = config["metadata"]
-    if await _is_alive(bus, left["owner"]):
+    if await bus.has_listener(left["owner"]):
         raise Unavailable("another restore is running on this server")
-    owner = await _answer_pings(bus)
+    owner = (await bus.answer_pings()).subject
     fence = Fence(bus, owner, config["num_replicas"], Phase(left["phase"]), left["backup"])
     await fence.claim()
     return fence
-
-
-async def _answer_pings(bus: Bus) -> str:
-    """A subject that has a subscriber for as long as this connection lasts."""
-
-    async def answer(ping: Msg) -> None:
-        await ping.respond(b"")
-
-    inbox = await bus.nats.subscribe(bus.nats.new_inbox(), cb=answer)
-    return inbox.subject
-
-
-async def _is_alive(bus: Bus, owner: str) -> bool:
-    try:
-        await bus.request(owner, b"", 2, "the other restore")
-    except NoResponders:
-        return False
-    except TimedOut:
-        return True  # paused, but still connected
-    return True
 
 
 def closed(config: dict[str, Any]) -> dict[str, Any]:
@@ -162,21 +147,16 @@ async def last_accepted(bus: Bus, name: str) -> int:
 
 
 async def delete_stream(bus: Bus, name: str) -> None:
-    try:
+    with unless_refused(NO_STREAM):
         await call(bus, f"STREAM.DELETE.{name}")
-    except JetStreamError as error:
-        if error.number != NO_STREAM:
-            raise
 
 
 async def call(bus: Bus, api: str, body: object = None) -> dict[str, Any]:
     """A JetStream call that is safe to repeat, repeated while a cluster or connection settles."""
-    deadline = time.monotonic() + _RETRY_SECONDS
-    while True:
-        try:
-            return await bus.jetstream(api, body, QUICK_TIMEOUT)
-        except (TimedOut, NoResponders, JetStreamError) as error:
-            lasting = isinstance(error, JetStreamError) and error.number not in _PASSING_ERRORS
-            if lasting or time.monotonic() > deadline:
-                raise
-        await asyncio.sleep(0.1)
+
+    def may_pass(error: Unavailable) -> bool:
+        return isinstance(error, TimedOut | NoResponders) or is_refusal(error, *_PASSING_ERRORS)
+
+    return await persistently(
+        lambda: bus.jetstream(api, body, QUICK_TIMEOUT), may_pass, _RETRY_SECONDS
+    )

@@ -8,6 +8,7 @@ import asyncio
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import IO, Any
 
 import msgspec
@@ -16,14 +17,15 @@ from reverie.client.connection import NoResponders
 from reverie.protocol import subjects
 from reverie.protocol.errors import InvalidInput, TimedOut, Unavailable
 from reverie_engine.log import integrity, streams
-from reverie_engine.log.bus import Bus, JetStreamError
+from reverie_engine.log.bus import Bus, JetStreamError, is_refusal, persistently
 from reverie_engine.storage.backup import backup_file, fence
 from reverie_engine.storage.backup.backup_file import ORDER, Contents, SavedStream
 from reverie_engine.storage.backup.fence import Fence, Phase
 from reverie_engine.storage.backup.saving import PATIENCE, Progress
 
 _STALLED_UPLOAD_SECONDS = 6  # the server keeps an upload open for 5 s after its last chunk
-_NAME_IN_USE = 10130
+# A cluster's leader may not have applied a deletion yet, or have heard from every peer.
+_PASSING_ERRORS = (10130, 10005)
 
 
 class Restored(msgspec.Struct):
@@ -168,18 +170,14 @@ async def _begin_upload(bus: Bus, saved: SavedStream, replicas: int) -> str:
     # How many copies there are, and where, belongs to this server and not to the backup's.
     config = fence.closed(saved.config) | {"num_replicas": replicas, "placement": None}
     request = {"config": config, "state": saved.state}
-    tries_left = 20
-    while True:
+
+    async def ask() -> str:
         await fence.delete_stream(bus, saved.name)
-        try:
-            reply = await bus.jetstream(f"STREAM.RESTORE.{saved.name}", request)
-            return str(reply["deliver_subject"])
-        except JetStreamError as error:
-            # A cluster's leader may not have applied the deletion yet.
-            if error.number != _NAME_IN_USE or not tries_left:
-                raise
-        tries_left -= 1
-        await asyncio.sleep(0.1)
+        return str(
+            (await bus.jetstream(f"STREAM.RESTORE.{saved.name}", request))["deliver_subject"]
+        )
+
+    return await persistently(ask, lambda error: is_refusal(error, *_PASSING_ERRORS), 10)
 
 
 async def _upload(
@@ -198,25 +196,19 @@ async def _upload(
 
 
 async def _send(bus: Bus, target: str, chunk: bytes, timeout: float) -> dict[str, Any]:
-    data = await _deliver(bus, target, chunk, timeout)
+    """In a cluster, the subject's name can reach us before our server knows who listens to it."""
+
+    def may_pass(error: Unavailable) -> bool:
+        return isinstance(error, NoResponders) and bus.nats.is_connected
+
+    send = partial(bus.request, target, chunk, timeout, "JetStream's upload")
+    data = (await persistently(send, may_pass, 2)).data
     if data.startswith(b"-ERR"):
         raise JetStreamError({"description": data.decode(errors="replace")})
     reply: dict[str, Any] = msgspec.json.decode(data or b"{}")
     if "error" in reply:
         raise JetStreamError(reply["error"])
     return reply
-
-
-async def _deliver(bus: Bus, target: str, chunk: bytes, timeout: float) -> bytes:
-    """In a cluster, the subject's name can reach us before our server knows who listens to it."""
-    for _ in range(40):
-        try:
-            return (await bus.request(target, chunk, timeout, "JetStream")).data
-        except NoResponders:
-            if not bus.nats.is_connected:
-                raise
-            await asyncio.sleep(0.05)
-    raise Unavailable("the server dropped the upload")
 
 
 async def _wait_for_replicas(bus: Bus, replicas: int) -> None:

@@ -33,7 +33,7 @@ async def back_up(bus: Bus, file: IO[bytes], progress: Progress) -> dict[str, in
     await streams.declare_streams(bus, [streams.SNAPSHOTS, streams.T3, streams.STATE])
     for name in backup_file.ORDER:
         await streams.stream_state(bus, name)  # refuses half of a restore
-    writer = backup_file.Writer(file)
+    writer = backup_file.BackupWriter(file)
     erasure = await _last_erasure(bus)
     for subject in await streams.stored_subjects(bus, streams.STATE):
         kept = await streams.get_message(bus, streams.STATE, last_by_subj=subject)
@@ -58,7 +58,9 @@ async def _last_erasure(bus: Bus) -> int:
     return last.seq if last else 0
 
 
-async def _save_stream(bus: Bus, name: str, writer: backup_file.Writer, progress: Progress) -> int:
+async def _save_stream(
+    bus: Bus, name: str, writer: backup_file.BackupWriter, progress: Progress
+) -> int:
     inbox = await bus.nats.subscribe(bus.nats.new_inbox())
     request = {
         "deliver_subject": inbox.subject,
