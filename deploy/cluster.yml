@@ -1,19 +1,39 @@
 # Three servers with three replicas a stream, and recall as two shards of two replicas:
-#   docker compose -f deploy/cluster.yml up --detach
+#   docker compose -f deploy/cluster.yml up --detach --wait
 name: reverie-cluster
 
 x-environment: &environment
   REVERIE_NATS_URL: nats://nats-1:4222,nats://nats-2:4222,nats://nats-3:4222
   REVERIE_REPLICAS: "3"
   REVERIE_DATA_DIR: /data
+  # Reverie takes an empty variable as unset.
+  REVERIE_NATS_USER: ${REVERIE_NATS_USER:-}
+  REVERIE_NATS_PASSWORD: ${REVERIE_NATS_PASSWORD:-}
+  REVERIE_NATS_TOKEN: ${REVERIE_NATS_TOKEN:-}
+  REVERIE_HTTP_TOKEN: ${REVERIE_HTTP_TOKEN:-}
+  REVERIE_BACKGROUND: ${REVERIE_BACKGROUND:-}
+  REVERIE_IMAGINE_IDLE: ${REVERIE_IMAGINE_IDLE:-}
+  REVERIE_WANDER_IDLE: ${REVERIE_WANDER_IDLE:-}
+  REVERIE_NREM_IDLE: ${REVERIE_NREM_IDLE:-}
+  REVERIE_REM_IDLE: ${REVERIE_REM_IDLE:-}
+  REVERIE_IMAGINE_INTERVAL: ${REVERIE_IMAGINE_INTERVAL:-}
+  REVERIE_SYNTHETIC_LIFETIME: ${REVERIE_SYNTHETIC_LIFETIME:-}
+  REVERIE_MEMORY_BUDGET: ${REVERIE_MEMORY_BUDGET:-}
   REVERIE_MODEL: ${REVERIE_MODEL:-}
   REVERIE_MODEL_URL: ${REVERIE_MODEL_URL:-}
   REVERIE_MODEL_API_KEY: ${REVERIE_MODEL_API_KEY:-}
-  REVERIE_BACKGROUND: ${REVERIE_BACKGROUND:-}
-  REVERIE_MEMORY_BUDGET: ${REVERIE_MEMORY_BUDGET:-}
+  REVERIE_SNAPSHOT_INTERVAL: ${REVERIE_SNAPSHOT_INTERVAL:-}
+  REVERIE_SNAPSHOT_KEEP: ${REVERIE_SNAPSHOT_KEEP:-}
+  HF_TOKEN: ${HF_TOKEN:-}
+  # The Hub's client would take an empty one as an address.
+  HF_ENDPOINT: &hub ${HF_ENDPOINT:-https://huggingface.co}
+
+x-limit: &limit
+  REVERIE_STORE_LIMIT: ${REVERIE_STORE_LIMIT:-}
 
 x-nats: &nats
   image: nats:2.15.1-alpine
+  entrypoint: [sh, /etc/reverie/nats-start]
   command: [--config, /etc/reverie/cluster.conf]
   healthcheck:
     test: [CMD, sh, /etc/reverie/nats-health]
@@ -21,31 +41,40 @@ x-nats: &nats
     start_period: 5m
   restart: unless-stopped
 
+x-build: &build
+  context: ..
+  dockerfile: deploy/Dockerfile
+  args: { HF_ENDPOINT: *hub }
+
 x-service: &service
   image: reverie:local
   pull_policy: never
   environment: *environment
   volumes: [data:/data, cache:/cache]
+  # Only Docker Desktop has this name by itself.
+  extra_hosts: ["host.docker.internal:host-gateway"]
   depends_on:
     nats-1: { condition: service_healthy }
     nats-2: { condition: service_healthy }
     nats-3: { condition: service_healthy }
   restart: unless-stopped
 
+x-health: &health { interval: 10s, start_period: 10m }
+
 services:
   nats-1:
     <<: *nats
-    environment: { NODE: nats-1 }
+    environment: { <<: *limit, NODE: nats-1 }
     volumes: [log-1:/data, .:/etc/reverie:ro]
     ports: ["127.0.0.1:4222:4222"]
   nats-2:
     <<: *nats
-    environment: { NODE: nats-2 }
+    environment: { <<: *limit, NODE: nats-2 }
     volumes: [log-2:/data, .:/etc/reverie:ro]
     ports: ["127.0.0.1:4223:4222"]
   nats-3:
     <<: *nats
-    environment: { NODE: nats-3 }
+    environment: { <<: *limit, NODE: nats-3 }
     volumes: [log-3:/data, .:/etc/reverie:ro]
     ports: ["127.0.0.1:4224:4222"]
 
@@ -54,24 +83,62 @@ services:
     command: [serve, recall]
     environment: { <<: *environment, REVERIE_SHARD: 1/2 }
     deploy: { replicas: 2 }
+    healthcheck: { <<: *health, test: [CMD, service-health, recall] }
   recall-2:
     <<: *service
     command: [serve, recall]
     environment: { <<: *environment, REVERIE_SHARD: 2/2 }
     deploy: { replicas: 2 }
-  replay: { <<: *service, command: [serve, replay], deploy: { replicas: 2 } }
-  substrate: { <<: *service, command: [serve, substrate] }
-  wander: { <<: *service, command: [serve, wander] }
-  dream: { <<: *service, command: [serve, dream] }
-  express: { <<: *service, command: [serve, express], deploy: { replicas: 2 } }
-  imagination: { <<: *service, command: [serve, imagination] }
-  worlds: { <<: *service, command: [serve, worlds] }
+    healthcheck: { <<: *health, test: [CMD, service-health, recall] }
+  replay:
+    <<: *service
+    command: [serve, replay]
+    deploy: { replicas: 2 }
+    healthcheck: { <<: *health, test: [CMD, service-health, replay] }
+  substrate:
+    <<: *service
+    command: [serve, substrate]
+    healthcheck: { <<: *health, test: [CMD, service-health, substrate] }
+  wander:
+    <<: *service
+    command: [serve, wander]
+    healthcheck: { <<: *health, test: [CMD, service-health, wander] }
+  dream:
+    <<: *service
+    command: [serve, dream]
+    healthcheck: { <<: *health, test: [CMD, service-health, dream] }
+  express:
+    <<: *service
+    command: [serve, express]
+    deploy: { replicas: 2 }
+    healthcheck: { <<: *health, test: [CMD, service-health, express] }
+  imagination:
+    <<: *service
+    command: [serve, imagination]
+    healthcheck: { <<: *health, test: [CMD, service-health, imagination] }
+  worlds:
+    <<: *service
+    command: [serve, worlds]
+    healthcheck: { <<: *health, test: [CMD, service-health, worlds] }
   gateway:
     <<: *service
-    build: { context: .., dockerfile: deploy/Dockerfile }
+    build: *build
     command: [serve, gateway]
     environment: { <<: *environment, REVERIE_HTTP_HOST: 0.0.0.0 }
-    ports: ["127.0.0.1:8420:8420"]
+    ports:
+      - host_ip: ${REVERIE_HTTP_HOST:-127.0.0.1}
+        published: ${REVERIE_HTTP_PORT:-8420}
+        target: 8420
+    healthcheck: { <<: *health, test: [CMD, service-health, gateway] }
+
+  cli:
+    <<: *service
+    build: *build
+    profiles: [cli]
+    # The entrypoint changes from root to the owner of files/.
+    user: root
+    volumes: [data:/data, cache:/cache, ../files:/files]
+    restart: "no"
 
 volumes:
   log-1:
