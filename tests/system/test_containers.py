@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -119,6 +119,41 @@ def test_the_server_gets_the_store_limit_as_reverie_reads_sizes(limit, size, tmp
         assert "REVERIE_STORE_LIMIT" in done.stderr
 
 
+@pytest.mark.parametrize(("state", "healthy"), [("up", True), ("degraded", True), ("down", False)])
+def test_a_degraded_service_is_healthy(state, healthy, tmp_path):
+    table = f"nats    up\\nrecall  {state}  shard 2-of-2 is up"
+    stand_in(tmp_path, "reverie", f"printf '{table}'; exit {int(state != 'up')}")
+    done = subprocess.run(
+        ["sh", ROOT / "deploy/service-health", "recall"],
+        env={"PATH": f"{tmp_path}:{os.defpath}"},
+    )
+    assert (done.returncode == 0) == healthy
+
+
+@pytest.mark.parametrize(
+    ("error", "has_room", "ended"),
+    [
+        ("JetStream not enabled (10076)", True, True),  # a cluster's server after a full disk
+        ("JetStream not enabled (10076)", False, False),
+        ("JetStream has not established contact with a meta leader", True, False),
+    ],
+)
+def test_a_server_that_turned_jetstream_off_is_ended_once_it_has_room(
+    error, has_room, ended, tmp_path
+):
+    stand_in(tmp_path, "nc", f"echo '{json.dumps({'status': 'unavailable', 'error': error})}'")
+    stand_in(tmp_path, "dd", "true" if has_room else "false")
+    with subprocess.Popen(["sleep", "60"]) as server:
+        done = subprocess.run(
+            ["sh", ROOT / "deploy/nats-health", tmp_path, "8222", str(server.pid)],
+            env={"PATH": f"{tmp_path}:{os.defpath}"},
+        )
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(5 if ended else 0.2)
+        assert (done.returncode, server.poll() is not None) == (1, ended)
+        server.kill()
+
+
 def succeeds(*command):
     try:
         return subprocess.run(command, capture_output=True, timeout=30).returncode == 0
@@ -138,29 +173,28 @@ def compose_command():
 class Project:
     """A copy of the checkout, with a project name, an image and ports that nothing else has."""
 
-    def __init__(self, folder, file):
+    def __init__(self, folder):
         self.name = f"reverie-test-{uuid.uuid4().hex[:8]}"
-        self.command = [*compose_command(), "--project-name", self.name, "--file", file]
+        self.command = [*compose_command(), "--project-name", self.name, "--file", SINGLE]
         self.folder, self.files = folder, folder / "files"
         self.image = f"{self.name}:local"
-        self.ports = {port: free_port() for port in (4222, 4223, 4224, 8420)}
+        self.nats_port, self.http_port = free_port(), free_port()
         self.environment = {
             name: value
             for name, value in os.environ.items()
             if not name.startswith(("REVERIE_", "COMPOSE_"))
-        } | {"REVERIE_HTTP_PORT": str(self.ports[8420])}
+        } | {"REVERIE_HTTP_PORT": str(self.http_port)}
 
         self.files.mkdir()
         for name in ("deploy", "shared", "services"):
             shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__py*"))
         for name in (SINGLE, ".dockerignore", "pyproject.toml", "uv.lock", "README.md"):
             shutil.copy(ROOT / name, folder)
-        text = (folder / file).read_text().replace("reverie:local", self.image)
-        for usual, free in self.ports.items():
-            text = text.replace(f"127.0.0.1:{usual}:", f"127.0.0.1:{free}:")
+        text = (folder / SINGLE).read_text().replace("reverie:local", self.image)
+        text = text.replace("127.0.0.1:4222:", f"127.0.0.1:{self.nats_port}:")
         # On the host's network, a build reaches whatever package sources the host does.
         text = text.replace("  dockerfile:", "  network: host\n  dockerfile:")
-        (folder / file).write_text(text)
+        (folder / SINGLE).write_text(text)
 
     def run(self, *command, **variables):
         done = subprocess.run(
@@ -177,11 +211,11 @@ class Project:
     def compose(self, *arguments, **variables):
         return self.run(*self.command, *arguments, **variables)
 
-    def up(self, *arguments, **variables):
+    def up(self, **variables):
         # With the Hub's address closed, a service that needed a download would never be healthy.
         closed = {"HF_ENDPOINT": "http://127.0.0.1:9"}
         options = ["--detach", "--wait", "--wait-timeout", "300"]
-        self.compose("up", *options, *arguments, **closed, **variables)
+        self.compose("up", *options, **closed, **variables)
 
     def cli(self, *arguments):
         return self.compose("run", "--rm", "-T", "--no-deps", "cli", *arguments)
@@ -199,16 +233,16 @@ class Project:
 
     def ask(self, query, token):
         return httpx.post(
-            f"http://127.0.0.1:{self.ports[8420]}/api/agents/ada/recall",
+            f"http://127.0.0.1:{self.http_port}/api/agents/ada/recall",
             json={"query": query, "k": 1},
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=30,
             trust_env=False,
         )
 
-    def publish(self, content, port=4222):
+    def publish(self, content):
         async def send():
-            async with await nats.connect(f"nats://127.0.0.1:{self.ports[port]}") as client:
+            async with await nats.connect(f"nats://127.0.0.1:{self.nats_port}") as client:
                 event = json.dumps({"content": content}).encode()
                 await client.jetstream().publish("KANNAKA.events.ada.memory.remember", event)
 
@@ -216,8 +250,8 @@ class Project:
 
 
 @contextmanager
-def built(folder, file):
-    project = Project(folder, file)
+def built(folder):
+    project = Project(folder)
     config = json.loads(project.compose("--profile", "cli", "config", "--format", "json"))
     # The end of the test deletes these, so none may be a user's.
     assert all(own["name"].startswith(project.name) for own in config["volumes"].values())
@@ -231,14 +265,13 @@ def built(folder, file):
         project.compose("--profile", "cli", "down", "--volumes")
         project.as_root("--entrypoint", "find", project.image, "/files", "-type", "f", "-delete")
         project.give_files_to(owner)
-        # Its layers stay, so that the next build is quick.
-        project.run("docker", "image", "rm", "--no-prune", project.image)
+        project.run("docker", "image", "rm", project.image)
 
 
 # One test, since the build and the start take minutes, and each worker would repeat them.
 @pytest.mark.timeout(1800)
 def test_the_containers_take_memories_replay_them_and_keep_them(tmp_path):
-    with built(tmp_path, SINGLE) as project:
+    with built(tmp_path) as project:
         project.up()
         project.cli("import", "--sample", "--agent", "ada")
         project.publish("Ada has a tortoise called Quill")
@@ -287,14 +320,3 @@ def check_that_health_means_serving(project):
     project.compose("stop", "wander")
     assert re.search(r"wander +down.*exit 1", health("wander"), re.DOTALL)
     assert re.search(r"express +up.*exit 0", health("express"), re.DOTALL)
-
-
-@pytest.mark.parametrize(("state", "healthy"), [("up", True), ("degraded", True), ("down", False)])
-def test_a_degraded_service_is_healthy(state, healthy, tmp_path):
-    table = f"nats    up\\nrecall  {state}  shard 2of2 is up"
-    stand_in(tmp_path, "reverie", f"printf '{table}'; exit {int(state != 'up')}")
-    done = subprocess.run(
-        ["sh", ROOT / "deploy/service-health", "recall"],
-        env={"PATH": f"{tmp_path}:{os.defpath}"},
-    )
-    assert (done.returncode == 0) == healthy
