@@ -17,7 +17,7 @@ ENV PATH=/opt/reverie/bin:$PATH
 # The default model stays out of /cache, where a volume would hide it.
 ARG HF_ENDPOINT=https://huggingface.co
 RUN HF_HOME=/tmp/hub HF_HUB_CACHE=/opt/models python -c \
-    "from reverie.embedding.sources import fetch_configured_model; fetch_configured_model()" \
+    "from reverie_engine.embedding.sources import fetch_configured_model; fetch_configured_model()" \
     && rm -rf /tmp/hub && chmod -R a+rX /opt/models
 COPY deploy/entrypoint deploy/service-health /usr/local/bin/
 RUN chmod 755 /usr/local/bin/entrypoint /usr/local/bin/service-health

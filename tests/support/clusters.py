@@ -53,7 +53,7 @@ def deployed_nats(folder):
     nats = LocalNats(folder)
     nats.monitoring_port = free_port()
     config = (ROOT / "deploy/nats.conf").read_text()
-    config = config.replace("/data", str(nats.store))
+    config = config.replace("/data", str(nats.store)).replace("$MAX_FILE_STORE", "1000TB")
     config = config.replace("port: 4222", f"listen: 127.0.0.1:{nats.port}")
     config = config.replace("http_port: 8222", f"http: 127.0.0.1:{nats.monitoring_port}")
     nats.config.write_text(config)

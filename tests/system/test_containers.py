@@ -8,16 +8,15 @@ import shutil
 import subprocess
 import uuid
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import httpx
 import nats
 import pytest
 import yaml
 
+from paths import ROOT
 from servers import free_port, needs
 
-ROOT = Path(__file__).parents[2]
 SINGLE, CLUSTER = "docker-compose.yml", "deploy/cluster.yml"
 
 NOT_FORWARDED = {

@@ -96,8 +96,10 @@ def test_the_compose_services_run_as_processes(tmp_path):
 
     def environment(service):
         given = COMPOSE["services"][service]["environment"].items()
-        own = {name: local.get(value, re.sub(r"\$\{\w+:-\}", "", value)) for name, value in given}
-        return CLEAN | own | {"REVERIE_HTTP_PORT": str(free_port())}
+        defaults = {name: re.sub(r"\$\{\w+:-(.*)\}", r"\1", value) for name, value in given}
+        own = {name: local.get(value, value) for name, value in defaults.items()}
+        path = f"{reverie.parent}:{ROOT / 'deploy'}:{os.defpath}"
+        return CLEAN | own | {"REVERIE_HTTP_PORT": str(free_port()), "PATH": path}
 
     with nats, ExitStack() as processes:
         for name in SERVICES:
@@ -107,7 +109,7 @@ def test_the_compose_services_run_as_processes(tmp_path):
         asyncio.run(wait_until_ready(nats.url, *SERVICES))
         for name in SERVICES:
             health = COMPOSE["services"][name]["healthcheck"]["test"]
-            assert name in run(reverie, *health[2:], cwd=tmp_path, env=environment(name))
+            assert name in run(*health[1:], cwd=tmp_path, env=environment(name))
         quick_start(reverie, tmp_path, environment("cli"))
         run(reverie, "events", "replay", "--agent", "ada", cwd=tmp_path, env=environment("cli"))
     assert (tmp_path / "ada.hrm").exists()
