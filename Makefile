@@ -1,6 +1,10 @@
 # `make run` and `make test` install what they lack, and say so.
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
 SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
+# With Python 3.14, the libraries need Apple silicon and macOS 14.
+ifeq ($(shell uname),Darwin)
+export UV_PYTHON ?= <3.14
+endif
 # The folder with locomo/ and beam/, for benchmarks: see docs/benchmarks.md.
 export DATA ?= data
 

@@ -25,6 +25,18 @@ from reverie_services.cli.local import binary
 
 REVERIE = [sys.executable, "-m", "reverie_services"]
 MAPPING = f'mappings {{ "{subjects.KANNAKA_ORDER}": "{subjects.KANNAKA_ORDER_MAPPED}" }}\n'
+CLEAN = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith(("VIRTUAL_ENV", "PYTHON", "REVERIE"))
+}
+
+
+def run_cleanly(*command, cwd, env=CLEAN):
+    """The output of a command that knows nothing of the tests' own environment."""
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def free_port():
@@ -44,20 +56,37 @@ def server_version():
     return tuple(map(int, re.search(r"(\d+)\.(\d+)", printed).groups()))
 
 
+def lacking(what):
+    """Skips the test, unless `.ci/run` has installed everything."""
+    assert not os.environ.get("ALL_TOOLS_INSTALLED"), f"{what} is not installed"
+    pytest.skip(f"{what} is not installed")
+
+
 def needs(program):
-    """The program's path. Without it a test is skipped, except in CI."""
-    found = shutil.which(program)
-    if not found and not os.environ.get("CI"):
-        pytest.skip(f"{program} is not installed")
-    assert found, f"{program} is not installed"
-    return found
+    """The program's path."""
+    return shutil.which(program) or lacking(program)
+
+
+def succeeds(*command):
+    try:
+        return subprocess.run(command, capture_output=True, timeout=30).returncode == 0
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+
+
+def compose_command():
+    found = (
+        one for one in (["docker", "compose"], ["docker-compose"]) if succeeds(*one, "version")
+    )
+    return next(found, None) or lacking("Docker Compose")
 
 
 @cache
 def docker_answers():
-    if "NATS_SERVER_BIN" in os.environ or not shutil.which("docker"):
-        return False
-    return subprocess.run(["docker", "info"], capture_output=True).returncode == 0
+    """Whether an engine can run a server for a test, which takes its default network."""
+    return "NATS_SERVER_BIN" not in os.environ and succeeds(
+        "docker", "network", "inspect", "bridge"
+    )
 
 
 class Killable:

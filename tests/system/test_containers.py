@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from paths import ROOT
-from servers import free_port, needs
+from servers import compose_command, free_port, needs, succeeds
 
 SINGLE, CLUSTER = "docker-compose.yml", "deploy/cluster.yml"
 
@@ -153,22 +153,6 @@ def test_a_server_that_turned_jetstream_off_is_ended_once_it_has_room(
         server.kill()
 
 
-def succeeds(*command):
-    try:
-        return subprocess.run(command, capture_output=True, timeout=30).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
-        return False
-
-
-def compose_command():
-    if not succeeds("docker", "info"):
-        pytest.skip("no Docker engine answers")
-    for command in (["docker", "compose"], ["docker-compose"]):
-        if succeeds(*command, "version"):
-            return command
-    pytest.skip("Docker Compose is not installed")
-
-
 class Project:
     """A copy of the checkout, with a project name, an image and ports that nothing else has."""
 
@@ -250,6 +234,8 @@ class Project:
 
 @contextmanager
 def built(folder):
+    if not succeeds("docker", "info"):
+        pytest.skip("no Docker engine answers")
     project = Project(folder)
     config = json.loads(project.compose("--profile", "cli", "config", "--format", "json"))
     # The end of the test deletes these, so none may be a user's.

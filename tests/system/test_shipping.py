@@ -16,54 +16,42 @@ import yaml
 from clusters import deployed_nats
 from paths import ROOT
 from reverie_services import SERVICES
-from servers import free_port, needs, wait_until_ready
+from servers import CLEAN, compose_command, free_port, needs, run_cleanly, wait_until_ready
 
 COMPOSE = yaml.safe_load((ROOT / "docker-compose.yml").read_text())
-CLEAN = {
-    name: value
-    for name, value in os.environ.items()
-    if not name.startswith(("VIRTUAL_ENV", "PYTHON", "REVERIE"))
-}
-
-
-def run(*command, cwd, env=CLEAN):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def quick_start(reverie, cwd, env):
-    run(reverie, "import", "--sample", "--agent", "ada", cwd=cwd, env=env)
+    run_cleanly(reverie, "import", "--sample", "--agent", "ada", cwd=cwd, env=env)
     ask = (reverie, "recall", "Where does Ada live?", "--agent", "ada", "-k", "1")
-    assert "Lisbon" in run(*ask, cwd=cwd, env=env)
-    assert "Porto" in run(*ask, "--as-of", "2026-03-01", cwd=cwd, env=env)
+    assert "Lisbon" in run_cleanly(*ask, cwd=cwd, env=env)
+    assert "Porto" in run_cleanly(*ask, "--as-of", "2026-03-01", cwd=cwd, env=env)
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_runs_outside_the_checkout(source, tmp_path):
     uv, package = needs("uv"), f"git+{ROOT.as_uri()}"
     if source == "wheel":
-        run(uv, "build", "--wheel", "--out-dir", tmp_path, cwd=ROOT)
+        run_cleanly(uv, "build", "--wheel", "--out-dir", tmp_path, cwd=ROOT)
         (package,) = tmp_path.glob("*.whl")
-    run(uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)
-    run(uv, "pip", "install", "--python", "env/bin/python", package, cwd=tmp_path)
+    run_cleanly(uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)
+    run_cleanly(uv, "pip", "install", "--python", "env/bin/python", package, cwd=tmp_path)
     reverie, port = tmp_path / "env/bin/reverie", free_port()
     env = CLEAN | {
         "REVERIE_DATA_DIR": str(tmp_path / "data"),
         "REVERIE_HTTP_PORT": str(free_port()),
     }
     try:
-        run(reverie, "up", "--detach", "--port", port, cwd=tmp_path, env=env)
+        run_cleanly(reverie, "up", "--detach", "--port", port, cwd=tmp_path, env=env)
         quick_start(reverie, tmp_path, env | {"REVERIE_NATS_URL": f"nats://127.0.0.1:{port}"})
     finally:
-        run(reverie, "down", cwd=tmp_path, env=env)
+        run_cleanly(reverie, "down", cwd=tmp_path, env=env)
 
 
 @pytest.mark.parametrize("file", ["docker-compose.yml", *map(str, ROOT.glob("deploy/*.yml"))])
 def test_compose_accepts_the_file(file):
-    compose = [shutil.which("docker-compose")] if shutil.which("docker-compose") else None
-    command = [*(compose or [needs("docker"), "compose"]), "-f", file, "--profile", "cli"]
-    services = json.loads(run(*command, "config", "--format", "json", cwd=ROOT))["services"]
+    command = [*compose_command(), "-f", file, "--profile", "cli"]
+    services = json.loads(run_cleanly(*command, "config", "--format", "json", cwd=ROOT))["services"]
     served = {own["command"][1] for own in services.values() if "serve" in (own["command"] or [])}
     assert served == set(SERVICES)
     ports = [port for own in services.values() for port in own.get("ports", [])]
@@ -75,7 +63,7 @@ def build_like_the_dockerfile(folder):
     stage = (ROOT / "deploy/Dockerfile").read_text().split("\nFROM ")[0]
     context, env = folder / "src", dict(CLEAN)
     context.mkdir()
-    run(sys.executable, "-m", "venv", "python", cwd=folder)
+    run_cleanly(sys.executable, "-m", "venv", "python", cwd=folder)
     env["PATH"] = f"{folder}/python/bin:/usr/bin:/bin"
     for instruction, rest in re.findall(r"^(ENV|COPY|RUN) (.*)", stage, re.MULTILINE):
         words = shlex.split(rest.replace("/opt/", f"{folder}/"))
@@ -83,9 +71,9 @@ def build_like_the_dockerfile(folder):
             env |= dict(word.split("=") for word in words) | {"UV_COMPILE_BYTECODE": "0"}
         elif instruction == "COPY":
             assert all(f"!{name}\n" in (ROOT / ".dockerignore").read_text() for name in words[:-1])
-            run("cp", "-r", *words[:-1], context / words[-1], cwd=ROOT)
+            run_cleanly("cp", "-r", *words[:-1], context / words[-1], cwd=ROOT)
         else:
-            run(*words, cwd=context, env=env)
+            run_cleanly(*words, cwd=context, env=env)
     shutil.rmtree(context)
     return folder / "reverie/bin/reverie"
 
@@ -109,9 +97,11 @@ def test_the_compose_services_run_as_processes(tmp_path):
         asyncio.run(wait_until_ready(nats.url, *SERVICES))
         for name in SERVICES:
             health = COMPOSE["services"][name]["healthcheck"]["test"]
-            assert name in run(*health[1:], cwd=tmp_path, env=environment(name))
+            assert name in run_cleanly(*health[1:], cwd=tmp_path, env=environment(name))
         quick_start(reverie, tmp_path, environment("cli"))
-        run(reverie, "events", "replay", "--agent", "ada", cwd=tmp_path, env=environment("cli"))
+        run_cleanly(
+            reverie, "events", "replay", "--agent", "ada", cwd=tmp_path, env=environment("cli")
+        )
     assert (tmp_path / "ada.hrm").exists()
 
 
@@ -132,8 +122,10 @@ await nats.close();
 
 async def test_the_official_javascript_client_works(url, memory, tmp_path):
     (tmp_path / "publish.mjs").write_text(PUBLISHER)
-    run(needs("npm"), "install", "--prefix", ".", "@nats-io/transport-node@3.4.0", cwd=tmp_path)
-    printed = await asyncio.to_thread(run, "node", "publish.mjs", url, cwd=tmp_path)
+    run_cleanly(
+        needs("npm"), "install", "--prefix", ".", "@nats-io/transport-node@3.4.0", cwd=tmp_path
+    )
+    printed = await asyncio.to_thread(run_cleanly, "node", "publish.mjs", url, cwd=tmp_path)
     assert [hit["memory_id"] for hit in json.loads(printed)["results"]] == ["a"]
     assert len((await memory.history("a")).versions) == 1
     assert (await memory.history("b")).versions[0].ended_by == "forget"

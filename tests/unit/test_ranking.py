@@ -210,3 +210,11 @@ def test_the_sign_scan_keeps_what_an_exact_scan_finds(monkeypatch):
     scanned = tops()
     monkeypatch.setattr(scan, "SMALL_STORE", len(mixes))
     assert len(scanned & tops()) >= 0.99 * len(scanned)
+
+
+def test_what_reads_build_counts_in_an_agents_size():
+    hrm = store([{"content": "Tea", "conversation": "c", "metadata": {"n": n}} for n in range(500)])
+    recall(hrm, "tea")
+    before = hrm.size()
+    assert len(recall(hrm, "tea", where={"n": {"$lt": 3}})) == 3
+    assert hrm.size() > before + 500 * 4
