@@ -10,6 +10,7 @@ from pathlib import Path
 from reverie.protocol.events import MAX_CONTENT_BYTES
 
 TURN = timedelta(seconds=30)
+FITTED_BEAM = {"1", "4", "7", "10", "13", "16", "19"}  # the other chats are kept unseen
 
 
 @dataclass
@@ -18,6 +19,11 @@ class Conversation:
     name: str
     memories: list[dict]
     questions: list[tuple[str, set[str]]]  # each with the ids of its evidence
+
+    @property
+    def fitted(self) -> bool:
+        """Whether the ranking's weights and signals were chosen on it."""
+        return self.dataset == "locomo" or self.name in FITTED_BEAM
 
 
 def folder() -> Path:

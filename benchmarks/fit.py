@@ -134,7 +134,7 @@ def recalls(one: Sample, values: np.ndarray) -> list[float]:
 
 
 def main() -> None:
-    conversations = datasets.conversations()
+    conversations = [one for one in datasets.conversations() if one.fitted]
     vectors = asyncio.run(vectors_by_text(conversations))
     samples = [sample(one, form, vectors) for one in conversations for form in FORM_WEIGHT]
     fitted = fit(samples, np.zeros(len(NAMES)))

@@ -8,7 +8,7 @@ import uvloop
 import reverie
 from benchmarks import datasets, rig
 
-TARGETS = {"locomo": 0.84, "beam": 0.68}
+TARGETS = {"locomo": 0.84, "beam": 0.68, "beam, unseen": 0.68}
 
 
 async def load(client: reverie.Client, conversation: datasets.Conversation) -> reverie.Client:
@@ -32,7 +32,8 @@ async def main() -> None:
     async with rig.server() as bus, rig.running(bus, "recall"), reverie.connect(bus.url) as client:
         for conversation in datasets.conversations():
             memory = await load(client, conversation)
-            shares[conversation.dataset] += await evidence_recall(memory, conversation)
+            name = conversation.dataset + ("" if conversation.fitted else ", unseen")
+            shares[name] += await evidence_recall(memory, conversation)
     for name, target in TARGETS.items():
         report.add(f"{name}: evidence recall@10", mean(shares[name]), at_least=target)
 
