@@ -15,7 +15,9 @@ from servers import REVERIE, free_port, nats_binary
 
 DEFAULT, OTHER = DEFAULT_SPACE.model, "acme/other"
 QUANTISED = "onnx/model_quantized.onnx"
-LOCATE = "import sys; from reverie.embedding.sources import locate; print(locate(sys.argv[1]))"
+LOCATE = (
+    "import sys; from reverie_engine.embedding.sources import locate; print(locate(sys.argv[1]))"
+)
 
 
 @pytest.fixture
