@@ -14,6 +14,7 @@ from reverie_engine.embedding.models import load_model
 from reverie_engine.embedding.sources import ModelSettings
 from reverie_engine.hrm import where
 from reverie_engine.hrm.where import matching
+from servers import services
 
 
 def ids(memories):
@@ -232,3 +233,12 @@ async def test_a_memory_revised_between_pages_is_listed_once(memory):
 async def test_nan_is_refused_and_not_read_as_absent(memory):
     with pytest.raises(reverie.InvalidInput, match="importance"):
         await memory.remember_many([{"content": "Tea", "importance": float("nan")}])
+
+
+async def test_a_blocking_client_can_wait_for_its_spool(url, tmp_path):
+    with reverie.connect_blocking(url, agent="ada", spool=tmp_path / "writes.db") as memory:
+        assert (await asyncio.to_thread(memory.remember, "Tea")).queued
+        async with services(url, "recall", ready=False):
+            await asyncio.to_thread(memory.drained)
+            assert memory.spool.waiting == 0
+            assert (await asyncio.to_thread(memory.stats)).count == 1

@@ -297,7 +297,7 @@ async def test_damage_that_is_met_while_running_rebuilds_the_file(worlds, monkey
     monkeypatch.setattr(store, "open_database", lambda *a, **k: opened.append(k) or real(*a, **k))
     with closing(sqlite3.connect(database())) as other:
         other.execute("PRAGMA writable_schema = ON")
-        other.execute("UPDATE sqlite_schema SET rootpage = 1000000 WHERE name = 'gatherings'")
+        other.execute("UPDATE sqlite_schema SET rootpage = 1000000 WHERE name = 'claim_groups'")
         other.execute("PRAGMA schema_version = 999")
         other.commit()
     assert [one.rule_id for one in await rules(worlds, status="approved")] == [rule.rule_id]

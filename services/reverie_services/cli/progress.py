@@ -18,15 +18,12 @@ class Bars(Observer):
     def __init__(self) -> None:
         self._bar: tqdm[Any] | None = None
 
-    def __enter__(self) -> "Bars":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
 
     def stage(self, name: str, total: int, unit: str) -> None:
-        self.__exit__()
+        self.close()
         self._bar = bar(name, total, unit) if total > 0 else None
 
     def advance(self, amount: int) -> None:

@@ -33,7 +33,7 @@ async def load_agent(arguments: argparse.Namespace, **how: bool) -> tuple[Hrm, P
     agent = chosen_agent(arguments)
     assert agent is not None
     async with open_bus(arguments.nats_url) as bus:
-        with Bars() as bars:
+        with closing(Bars()) as bars:
             projection = Projection(bus, await current_space(bus), bars)
             await projection.load([agent], **how)
     return projection.hrm(agent), projection
@@ -120,7 +120,7 @@ async def _snapshot_round(
 ) -> list[snapshots.Stored]:
     made: list[snapshots.Stored] = []
     chosen = [agent for agent in agents if is_agent(agent) and only in (None, agent)]
-    with Bars() as bars:
+    with closing(Bars()) as bars:
         await snapshotting.snapshot_agents(bus, chosen, keep, made.append, bars)
     if only in (None, SUBSTRATE_AGENT):
         made += filter(None, [await substrate_history.snapshot(bus, if_changed=if_changed)])

@@ -152,10 +152,8 @@ def _option(field: Field) -> dict[str, Any]:
         case "names":
             return {"help": f"{told} (a,b)", "action": "extend", "type": _names}
         case "json" | "embedding":
-            return {
-                "help": f"{told} (JSON, @FILE or -)",
-                "type": lambda text: read(_contents(text)),
-            }
+            told = f"{told} (JSON, @FILE or -)"
+            return {"help": told, "type": lambda text: read(_contents(text)), "metavar": "JSON"}
         case "choice":
             return {"help": told, "choices": field.choices, "type": str.lower}
         case _:

@@ -135,7 +135,7 @@ def _overtaken(hrm: Hrm, stored: list[events.Event]) -> list[events.EraseEvent]:
 
 
 def _outcome(hrm: Hrm, event: events.Event, seq: int) -> Outcome:
-    skip = hrm.skipped.at_seq(seq)
+    skip = hrm.skipped.seq.find(seq)
     if skip is None:
         return Outcome(seq, refusal=Voided() if applied_at(hrm, event) is None else None)
     if hrm.skipped.state.values[skip] == REJECTED:

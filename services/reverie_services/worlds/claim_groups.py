@@ -1,7 +1,7 @@
 """Claims that agree form a group, and a group with enough independent support becomes a rule.
 
 A claim joins the first group whose founding members it supports, and opposes those that it
-contradicts. A rule's id, once it is promoted, never changes. The schema calls a group a gathering.
+contradicts. A rule's id, once it is promoted, never changes.
 """
 
 import sqlite3
@@ -48,7 +48,9 @@ class ClaimGroups:
                 home = group
         alone = home is None
         if home is None:
-            home = self._run("INSERT INTO gatherings (workspace) VALUES (?)", [workspace]).lastrowid
+            home = self._run(
+                "INSERT INTO claim_groups (workspace) VALUES (?)", [workspace]
+            ).lastrowid
             assert home is not None
         self._many("INSERT OR IGNORE INTO keys VALUES (?, ?, ?)", [(*key, home) for key in keys])
         text = msgspec.json.encode(claim).decode()
@@ -61,12 +63,12 @@ class ClaimGroups:
             self._assess(group, newcomer=seq if group == home else None)
 
     def withdraw(self, seq: int) -> None:
-        homes = self._run("DELETE FROM claims WHERE seq = ? RETURNING gathering", [seq]).fetchall()
+        homes = self._run("DELETE FROM claims WHERE seq = ? RETURNING group_id", [seq]).fetchall()
         for (group,) in set(homes):
             opponents = self.opponents(group)
-            if not self._run("SELECT 1 FROM claims WHERE gathering = ?", [group]).fetchone():
-                self._run("DELETE FROM keys WHERE gathering = ?", [group])
-                self._run("DELETE FROM gatherings WHERE id = ?", [group])
+            if not self._run("SELECT 1 FROM claims WHERE group_id = ?", [group]).fetchone():
+                self._run("DELETE FROM keys WHERE group_id = ?", [group])
+                self._run("DELETE FROM claim_groups WHERE id = ?", [group])
                 for other in opponents:
                     pairs = [(group, other), (other, group)]
                     self._many("DELETE FROM opposed WHERE one = ? AND other = ?", pairs)
@@ -78,8 +80,7 @@ class ClaimGroups:
 
     def support(self, group: int, most: int = -1) -> int:
         query = (
-            "SELECT count(*) FROM "
-            "(SELECT DISTINCT occasion FROM claims WHERE gathering = ? LIMIT ?)"
+            "SELECT count(*) FROM (SELECT DISTINCT occasion FROM claims WHERE group_id = ? LIMIT ?)"
         )
         return int(self._run(query, [group, most]).fetchone()[0])
 
@@ -107,8 +108,8 @@ class ClaimGroups:
         (whole, _), *shorter = keys
         marks = ",".join("?" * len(shorter))
         query = (
-            "SELECT gathering FROM (SELECT gathering FROM keys WHERE key = ? ORDER BY whole DESC "
-            f"LIMIT {_NEIGHBOURS}) UNION ALL SELECT gathering FROM keys "
+            "SELECT group_id FROM (SELECT group_id FROM keys WHERE key = ? ORDER BY whole DESC "
+            f"LIMIT {_NEIGHBOURS}) UNION ALL SELECT group_id FROM keys "
             f"WHERE whole AND key IN ({marks}) "
             f"LIMIT {2 * _NEIGHBOURS}"
         )
@@ -116,7 +117,7 @@ class ClaimGroups:
         return list(dict.fromkeys(group for (group,) in found))
 
     def _relation(self, group: int, seq: int, claim: Claim) -> Relation:
-        query = f"SELECT seq, claim FROM claims WHERE gathering = ? LIMIT {_COMPARED}"
+        query = f"SELECT seq, claim FROM claims WHERE group_id = ? LIMIT {_COMPARED}"
         members = [(own, _decode_claim(text)) for own, text in self._run(query, [group])]
         found = [relation(claim, member) for _, member in members]
         if Relation.CONTRADICTS in found and Relation.SUPPORTS not in found:
@@ -137,21 +138,21 @@ class ClaimGroups:
         rule = self._run(
             "SELECT rule_id FROM citations WHERE workspace = ? AND memory_id = ? AND version = ? "
             "AND start = ? "
-            "AND NOT EXISTS (SELECT 1 FROM gatherings WHERE rule_id = citations.rule_id)",
+            "AND NOT EXISTS (SELECT 1 FROM claim_groups WHERE rule_id = citations.rule_id)",
             [workspace, cited.memory_id, cited.version, cited.start],
         ).fetchone()
         if rule:
-            update = "UPDATE gatherings SET rule_id = ? WHERE id = ? AND rule_id IS NULL"
+            update = "UPDATE claim_groups SET rule_id = ? WHERE id = ? AND rule_id IS NULL"
             self._run(update, [rule[0], group])
         return bool(rule)
 
     def reassess_rule(self, rule_id: str) -> None:
-        query = "SELECT id FROM gatherings WHERE rule_id = ?"
+        query = "SELECT id FROM claim_groups WHERE rule_id = ?"
         for (group,) in self._run(query, [rule_id]).fetchall():
             self._assess(group)
 
     def _assess(self, group: int, newcomer: int | None = None) -> None:
-        query = "SELECT workspace, rule_id, status FROM gatherings WHERE id = ?"
+        query = "SELECT workspace, rule_id, status FROM claim_groups WHERE id = ?"
         if not (found := self._run(query, [group]).fetchone()):
             return
         workspace, rule_id, before = found
@@ -168,25 +169,24 @@ class ClaimGroups:
         elif rule_id and self._run(decided, [rule_id]).fetchone():
             status = status or "decided"
         if status != before:
-            update = "UPDATE gatherings SET rule_id = ?, status = ? WHERE id = ?"
+            update = "UPDATE claim_groups SET rule_id = ?, status = ? WHERE id = ?"
             self._run(update, [rule_id, status, group])
         if bool(status) != bool(before):
-            self._relabel("IN (SELECT seq FROM claims WHERE gathering = ?)", group)
+            self._relabel("IN (SELECT seq FROM claims WHERE group_id = ?)", group)
         elif status and newcomer:
             self._relabel("= ?", newcomer)
 
     def _relabel(self, which: str, value: int) -> None:
         self._run(
-            "UPDATE events SET outcome = iif(EXISTS (SELECT 1 FROM claims JOIN gatherings ON id = "
-            "gathering WHERE claims.seq = events.seq AND status IS NOT NULL), "
-            "'evidence', 'pooled') "
-            f"WHERE seq {which}",
+            "UPDATE events SET outcome = iif(EXISTS (SELECT 1 FROM claims JOIN claim_groups "
+            "ON id = group_id WHERE claims.seq = events.seq AND status IS NOT NULL), "
+            f"'evidence', 'pooled') WHERE seq {which}",
             [value],
         )
 
     def _citations(self, group: int) -> list[Citation]:
         query = (
             f"SELECT memory_id, {VERSION}, start FROM claims JOIN events USING (seq) "
-            "WHERE gathering = ? ORDER BY seq, start LIMIT 64"
+            "WHERE group_id = ? ORDER BY seq, start LIMIT 64"
         )
         return [Citation(*row) for row in self._run(query, [group])]

@@ -96,8 +96,8 @@ class Pool:
             self._withdraw("expires_at <= ?", [now], "it expired")
             stale = "outcome = 'pooled' AND stored_at <= ?"
             cited = (
-                "SELECT 1 FROM claims JOIN opposed ON one = gathering "
-                "JOIN gatherings ON id = other "
+                "SELECT 1 FROM claims JOIN opposed ON one = group_id "
+                "JOIN claim_groups ON id = other "
                 "WHERE claims.seq = events.seq AND status IS NOT NULL"
             )
             self._withdraw(f"{stale} AND NOT EXISTS ({cited})", [now - RETENTION], "it grew stale")

@@ -22,7 +22,7 @@ def rules(pool: Pool, workspace: str, request: worlds.Rules, max_bytes: int) -> 
     among = "workspace = ?"
     if request.status in ("approved", "dismissed"):  # each `express` asks, so skip the candidates
         among = "rule_id IN (SELECT rule_id FROM decisions WHERE workspace = ?)"
-    query = f"SELECT id, rule_id, status FROM gatherings WHERE {among} AND status IS NOT NULL"
+    query = f"SELECT id, rule_id, status FROM claim_groups WHERE {among} AND status IS NOT NULL"
     rows = pool.database.execute(f"{query} AND +id > ? ORDER BY +id", [workspace, after]).fetchall()
     matching = (
         (row[0], rule)
@@ -89,7 +89,7 @@ def _observation(row: Any) -> worlds.Observation:
 def _members(pool: Pool, group: int) -> list[Any]:
     return pool.database.execute(
         "SELECT seq, memory_id, content, source, claim FROM claims JOIN events USING (seq) "
-        f"WHERE gathering = ? ORDER BY seq LIMIT {_LISTED}",
+        f"WHERE group_id = ? ORDER BY seq LIMIT {_LISTED}",
         [group],
     ).fetchall()
 

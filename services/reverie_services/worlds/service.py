@@ -137,7 +137,7 @@ class Worlds:
 
     def _find(self, workspace: str, rule_id: str) -> tuple[int, str, str]:
         found: tuple[int, str, str] | None = self._pool.database.execute(
-            "SELECT id, rule_id, status FROM gatherings "
+            "SELECT id, rule_id, status FROM claim_groups "
             "WHERE rule_id = ? AND +workspace = ? AND status IS NOT NULL",
             [rule_id, workspace],
         ).fetchone()

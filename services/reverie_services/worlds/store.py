@@ -12,7 +12,7 @@ import structlog
 from reverie_engine.messages import START, Checkpoint
 
 # Raise this when the schema or the reading of claims changes, and the file is rebuilt.
-VERSION = 1
+VERSION = 2
 
 log = structlog.get_logger()
 
@@ -29,19 +29,19 @@ CREATE TABLE events (
 CREATE INDEX by_memory ON events (workspace, memory_id);
 CREATE INDEX by_outcome ON events (outcome, stored_at);
 CREATE INDEX by_expiry ON events (expires_at) WHERE expires_at IS NOT NULL;
--- A gathering is claims that all support each other. `opposed` holds pairs that contradict.
-CREATE TABLE gatherings (id INTEGER PRIMARY KEY, workspace TEXT, rule_id TEXT, status TEXT);
-CREATE INDEX by_status ON gatherings (workspace, id) WHERE status IS NOT NULL;
-CREATE INDEX by_rule ON gatherings (rule_id) WHERE rule_id IS NOT NULL;
+-- A group is claims that all support each other. `opposed` holds pairs that contradict.
+CREATE TABLE claim_groups (id INTEGER PRIMARY KEY, workspace TEXT, rule_id TEXT, status TEXT);
+CREATE INDEX by_status ON claim_groups (workspace, id) WHERE status IS NOT NULL;
+CREATE INDEX by_rule ON claim_groups (rule_id) WHERE rule_id IS NOT NULL;
 CREATE TABLE claims (
-    gathering INTEGER, seq INTEGER, start INTEGER, occasion TEXT NOT NULL, claim TEXT NOT NULL,
-    PRIMARY KEY (gathering, seq, start)
+    group_id INTEGER, seq INTEGER, start INTEGER, occasion TEXT NOT NULL, claim TEXT NOT NULL,
+    PRIMARY KEY (group_id, seq, start)
 ) WITHOUT ROWID;
 CREATE INDEX by_event ON claims (seq);
 CREATE TABLE keys (
-    key INTEGER, whole INTEGER, gathering INTEGER, PRIMARY KEY (key, whole, gathering)
+    key INTEGER, whole INTEGER, group_id INTEGER, PRIMARY KEY (key, whole, group_id)
 ) WITHOUT ROWID;
-CREATE INDEX by_gathering ON keys (gathering);
+CREATE INDEX by_group ON keys (group_id);
 CREATE TABLE opposed (one INTEGER, other INTEGER, PRIMARY KEY (one, other)) WITHOUT ROWID;
 -- From WORLDS_EVENTS. `published` is 0 until our own promotion has been read back from there.
 CREATE TABLE promotions (rule_id TEXT PRIMARY KEY, workspace TEXT, event TEXT, published INTEGER);

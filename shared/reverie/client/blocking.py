@@ -29,6 +29,11 @@ class BlockingClient(Verbs):
         """A client for another agent, on the same connection."""
         return BlockingClient(self._client.agent(agent, user=user), self._loop)
 
+    def drained(self) -> None:
+        """Returns once no write is waiting in the spool."""
+        if self.spool:
+            _wait(self.spool.drained(), self._loop)
+
     def call(self, verb: Verb[..., R], request: Struct) -> R:
         return _wait(self._client.call(verb, request), self._loop)
 

@@ -8,7 +8,7 @@ from asyncio import FIRST_COMPLETED
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from os import PathLike, fspath
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import msgspec
 from msgspec import Struct
@@ -17,6 +17,7 @@ from nats.aio.msg import Msg
 from reverie.client.connection import Connection
 from reverie.client.credentials import Credentials
 from reverie.client.sending import checked, encode
+from reverie.client.spool import Spool
 from reverie.client.tasks import abandon, stop
 from reverie.protocol import paging, subjects
 from reverie.protocol.errors import BY_CODE, Busy, ReverieError, TimedOut, Unavailable, in_doubt_if
@@ -24,9 +25,6 @@ from reverie.protocol.ids import agent_for, derived_id
 from reverie.protocol.verb import AdminVerb, Failure, R, Verb
 from reverie.protocol.verbs import VERBS, Verbs
 from reverie.protocol.writes import MAX_BATCH, RememberMany, Selection, WrittenMany
-
-if TYPE_CHECKING:
-    from reverie.client.spool import Spool
 
 _SPOOLED = frozenset({"remember", "remember_many", "revise", "forget"})
 ERROR_HEADER = "Nats-Service-Error"
@@ -46,7 +44,7 @@ class Client(Verbs):
         timeout: float = DEFAULT_TIMEOUT,
         *,
         retries: bool = True,
-        spool: "Spool | None" = None,
+        spool: Spool | None = None,
     ) -> None:
         self.connection = connection
         self.agent_id = agent_id
@@ -207,8 +205,6 @@ async def connect(
         async with Connection.open(url, credentials=credentials) as connection:
             yield Client(connection, agent_id, timeout)
         return
-    from reverie.client.spool import Spool
-
     async with Connection.open(url, patience=math.inf, credentials=credentials) as connection:
         with closing(Spool(fspath(spool))) as queue:
             delivering = asyncio.create_task(

@@ -38,6 +38,11 @@ class Column:
     def view(self) -> Array:
         return np.frombuffer(self.values, self.values.typecode)
 
+    def find(self, value: int) -> int | None:
+        """Where a sorted column has the value."""
+        index = bisect_left(self.values, value)
+        return index if index < len(self.values) and self.values[index] == value else None
+
     def append(self, value: float) -> None:
         try:
             self.values.append(value)

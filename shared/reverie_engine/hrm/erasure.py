@@ -8,7 +8,6 @@ Any publisher can say that an erasure is finished. So one that doomed messages s
 someone who can look has found them gone: see `storage.projection.close_finished_erasures`.
 """
 
-from bisect import bisect_left
 from collections.abc import Iterable
 
 import numpy as np
@@ -90,9 +89,8 @@ def _apply_record(hrm: Hrm, record: events.ErasedEvent, seq: int) -> None:
 def _doom_named(hrm: Hrm, named: int, cause: int) -> None:
     """After a crash, the version that tied this message to the erasure may be gone already."""
     flags, following = hrm.rows.flags.values, hrm.rows.following.values
-    entry = bisect_left(hrm.journal.seq.values, named)
-    row, skip = hrm.rows.at_seq(named), hrm.skipped.at_seq(named)
-    in_journal = entry < len(hrm.journal) and hrm.journal.seq.values[entry] == named
+    entry = hrm.journal.seq.find(named)
+    row, skip = hrm.rows.at_seq(named), hrm.skipped.seq.find(named)
     if row != NO_ROW and not flags[row] & (ERASE | ERASED):
         rows = [row]
         while following[rows[-1]] != OPEN and hrm.rows.kind(following[rows[-1]]) != "remember":
@@ -100,7 +98,7 @@ def _doom_named(hrm: Hrm, named: int, cause: int) -> None:
         _doom(hrm, cause, rows, [], [])
     elif skip is not None and hrm.skipped.state.values[skip] != GONE:
         _doom_skipped(hrm, skip, cause)
-    elif in_journal and hrm.journal.kind.values[entry] != journal.GONE:
+    elif entry is not None and hrm.journal.kind.values[entry] != journal.GONE:
         _doom(hrm, cause, [], [], [entry])
 
 

@@ -7,7 +7,6 @@ Invariants:
 - A row never changes, except to gain its `following` or to be erased.
 """
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from struct import Struct as Packer
@@ -226,11 +225,10 @@ class Rows(Table):
 
     def at_seq(self, seq: int, likely: int = 0) -> int:
         """The row that the event at this sequence made, or `NO_ROW`."""
-        sequences = self.seq.values
-        if likely < len(sequences) and sequences[likely] == seq:
+        if likely < len(self.seq.values) and self.seq.values[likely] == seq:
             return likely
-        row = bisect_left(sequences, seq)
-        return row if row < len(sequences) and sequences[row] == seq else NO_ROW
+        row = self.seq.find(seq)
+        return NO_ROW if row is None else row
 
 
 def _names_entity(metadata: dict[str, Any]) -> bool:

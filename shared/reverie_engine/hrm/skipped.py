@@ -4,7 +4,6 @@ They are kept to be listed, and so that erasing a memory finds every copy of it.
 """
 
 import re
-from bisect import bisect_left
 from collections.abc import Collection
 
 import msgspec
@@ -61,10 +60,6 @@ class Skipped(Table):
 
     def kind_and_reason(self, index: int) -> tuple[str, str]:
         return msgspec.json.decode(self.notes[index], type=tuple[str, str])
-
-    def at_seq(self, seq: int) -> int | None:
-        index = bisect_left(self.seq.values, seq)
-        return index if index < len(self) and self.seq.values[index] == seq else None
 
     def with_marks(self, marks: Collection[int]) -> list[int]:
         """The messages, not yet erased, that have any of the marks."""

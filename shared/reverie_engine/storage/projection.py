@@ -5,6 +5,8 @@ trusted is passed over, and a vector that is missing leaves its row pending.
 """
 
 import asyncio
+import ctypes
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from itertools import groupby
@@ -18,7 +20,7 @@ from reverie_engine.log import integrity, state, streams
 from reverie_engine.log.bus import Bus
 from reverie_engine.log.catching_up import catch_up
 from reverie_engine.messages import START, Message
-from reverie_engine.storage import heap, hrm_file, snapshots
+from reverie_engine.storage import hrm_file, snapshots
 from reverie_engine.storage.snapshots import Observer
 from reverie_engine.storage.vectors import join
 
@@ -26,6 +28,10 @@ SPACE_KEY = "space"
 _SNAPSHOTS_AT_ONCE = 8
 _RELEASE_EVERY = 100_000  # messages
 _MOST_UNINDEXED = 1024  # rows, which the next read has to index first
+
+
+# glibc keeps the holes that growing columns leave behind: a tenth of a large HRM's size.
+_release_freed = getattr(ctypes.CDLL(None) if sys.platform == "linux" else None, "malloc_trim", int)
 
 
 class Projection:
@@ -114,7 +120,7 @@ class Projection:
             unreleased += amount
             if unreleased > _RELEASE_EVERY:
                 unreleased = 0
-                heap.release_freed()
+                _release_freed(0)
 
         for stream, positions, head, apply, stage in (
             (streams.MEMORY, from_log, self.log, self._fold, "events"),

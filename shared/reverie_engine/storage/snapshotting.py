@@ -19,18 +19,6 @@ from reverie_engine.storage.snapshots import Observer
 _AGENTS_AT_ONCE = 2000
 
 
-class _Rejects(Observer):
-    """Remembers the snapshots that failed, so that they are not among those kept."""
-
-    def __init__(self, inner: Observer) -> None:
-        self.sequences: set[int] = set()
-        self._inner = inner
-
-    def skipped(self, stored: snapshots.Stored, reason: str) -> None:
-        self.sequences.add(stored.seq)
-        self._inner.skipped(stored, reason)
-
-
 async def snapshot_agents(
     bus: Bus,
     agents: Collection[str],
@@ -41,17 +29,14 @@ async def snapshot_agents(
     await streams.declare_streams(bus, [streams.SNAPSHOTS])
     names = sorted(agents)
     for start in range(0, len(names), _AGENTS_AT_ONCE):
-        rejects = _Rejects(observer or Observer())
-        projection = Projection(bus, await current_space(bus), rejects)
+        projection = Projection(bus, await current_space(bus), observer)
         await projection.load(names[start : start + _AGENTS_AT_ONCE])
         for agent in list(projection.hrms):
-            done(await snapshot_agent(projection, agent, keep, rejects.sequences))
+            done(await snapshot_agent(projection, agent, keep))
             projection.hrms.pop(agent, None)
 
 
-async def snapshot_agent(
-    projection: Projection, agent: str, keep: int, rejects: Collection[int] = ()
-) -> snapshots.Stored:
+async def snapshot_agent(projection: Projection, agent: str, keep: int) -> snapshots.Stored:
     bus, hrm, now = projection.bus, projection.hrm(agent), times.now()
     stats = memories.stats(View(hrm, now))
     manifest = snapshots.Manifest(
@@ -75,14 +60,16 @@ async def snapshot_agent(
     # An erasure may have swept the snapshots while this one, which has its text, was being made.
     erased_since = await _erased_after(bus, agent, projection.log.seq)
     oldest_clean = erased_since or hrm.progress.last_erasure
+    # Whatever is newer than the one that this started from was tried first, and failed.
+    sound = projection.started_from[agent].seq if agent in projection.started_from else 0
     good = [
         other
         for other in (await snapshots.listed(bus, agent)).get(agent, [])
-        if other.manifest.log_seq >= oldest_clean and other.seq not in rejects
+        if other.manifest.log_seq >= oldest_clean and not sound < other.seq < stored.seq
     ]
     await snapshots.prune(bus, agent, good[:keep], thorough=bool(erased_since))
     if erased_since:
-        return await snapshot_agent(await projection.advanced(agent), agent, keep, rejects)
+        return await snapshot_agent(await projection.advanced(agent), agent, keep)
     return stored
 
 
