@@ -70,7 +70,7 @@ async def main() -> None:
     path = CACHE / f"sentences-{len(sentences())}.npy"
     if not path.exists():
         with closing(Embedder(load_model(ModelSettings()))) as embedder:
-            embedded = await embedder.texts(sentences())
+            embedded = await embedder.texts(sentences(), print)
         np.save(path, np.array([dequantise(own[0]) for own in embedded]))
     print(f"{len(sentences()):,} sentences embedded in {path}")
 

@@ -53,7 +53,7 @@ async def vectors_by_text(conversations: list[datasets.Conversation]) -> dict:
     path = corpus.CACHE / f"turns-{len(texts)}-{CHUNK_BYTES}.pickle"
     if not path.exists():
         with closing(Embedder(load_model(ModelSettings()))) as embedder:
-            path.write_bytes(pickle.dumps(await embedder.texts(texts)))
+            path.write_bytes(pickle.dumps(await embedder.texts(texts, print)))
     return dict(zip(texts, pickle.loads(path.read_bytes()), strict=True))
 
 

@@ -145,7 +145,8 @@ async def text_import(folder: Path) -> None:
     mem0 = peers.Mem0(folder)
     peer = report.add("import of text, mem0, /s", 600 / peers.timed(lambda: mem0.load(rows[:600])))
     with closing(Embedder(load_model(ModelSettings()))) as embedder:
-        alone = 4000 / await rig.seconds(embedder.texts([f["content"] for f, _ in rows[:4000]]))
+        texts = [fields["content"] for fields, _ in rows[:4000]]
+        alone = 4000 / await rig.seconds(embedder.texts(texts, print))
     report.add("the embedder alone, /s", alone)
     ours = await import_rate(write_rows(folder / "text.jsonl", rows, vectors=False), len(rows))
     report.add("import of text, Reverie, /s", ours, at_least=4 * peer)
