@@ -24,6 +24,7 @@ x-environment: &environment
   REVERIE_MODEL_API_KEY: ${REVERIE_MODEL_API_KEY:-}
   REVERIE_SNAPSHOT_INTERVAL: ${REVERIE_SNAPSHOT_INTERVAL:-}
   REVERIE_SNAPSHOT_KEEP: ${REVERIE_SNAPSHOT_KEEP:-}
+  REVERIE_TIMEZONE: ${REVERIE_TIMEZONE:-}
   HF_TOKEN: ${HF_TOKEN:-}
   # The Hub's client would take an empty one as an address.
   HF_ENDPOINT: &hub ${HF_ENDPOINT:-https://huggingface.co}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from datetime import UTC
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,6 +10,7 @@ from reverie.environment import variable
 from reverie.protocol.errors import InvalidInput
 from reverie.protocol.ids import checked_agent
 from reverie.protocol.times import duration
+from reverie_engine.zones import zone_named
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -79,6 +81,7 @@ snapshots_kept = _setting("REVERIE_SNAPSHOT_KEEP", _count, 2)
 background_agents = _setting("REVERIE_BACKGROUND", _agents, None)
 imagine_interval = _setting("REVERIE_IMAGINE_INTERVAL", seconds, 120.0)
 synthetic_lifetime = _setting("REVERIE_SYNTHETIC_LIFETIME", seconds, 30 * 86_400.0)
+timezone = _setting("REVERIE_TIMEZONE", zone_named, UTC)
 idle_before = {
     "imagine": _setting("REVERIE_IMAGINE_IDLE", seconds, 60.0),
     "wander": _setting("REVERIE_WANDER_IDLE", seconds, 300.0),

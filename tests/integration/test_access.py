@@ -42,7 +42,7 @@ async def test_an_agent_can_do_its_own_work(urls):
         assert (await ada.stats()).count == 3
     async with reverie.connect(urls["application"]) as application:
         assert (await application.agents()).counts == {"ada": 3}
-        assert len(await application.agent("ada").recall("event")) == 3
+        assert len(await application.agent("ada").recall("event")) == 2
         assert (await application.substrate()).absorbs == 1
     refused = await cli(urls["nobody"], "agents", check=False)
     assert "credentials" in refused.stderr

@@ -56,4 +56,4 @@ def test_the_columns_keep_the_names_and_types_of_version_1():
     }
     hrm = Hrm("ada", DEFAULT_SPACE)
     hrm.renamed = vars(hrm).pop("announced")
-    assert {name: column.values.typecode for name, column in hrm.columns()} == listed
+    assert {(name, column.values.typecode) for name, column in hrm.columns()} >= listed.items()

@@ -40,6 +40,7 @@ EVERY_FIELD = {
 
 async def test_every_field_goes_through_every_interface(url, bus, memory, http):
     unread = {"event_id", "agent_id", "schema_version", "embedding", "embedding_model", "basis_seq"}
+    unread |= {"supersedes", "similar"}
     assert {*EVERY_FIELD, "memory_id"} == set(Remember.__struct_fields__) - unread
 
     async def over_nats(verb, fields):

@@ -154,7 +154,7 @@ async def test_a_nearly_empty_agent_gets_an_empty_result(mind, size):
     await other.remember_many(MEMORIES[:size])
     assert (await other.wander(persist=True)).associations == []
     assert (await other.dream()).scenes == (await other.dream(mode="nrem")).scenes == []
-    assert len((await other.express("anything")).memories) == size
+    assert len((await other.express()).memories) == size
 
 
 async def test_what_was_derived_ends_with_its_source(local_nats, url, bus, mind):
@@ -201,13 +201,14 @@ async def test_each_tense_says_only_what_it_may(mind):
     bare = [{"content": s.content, "memory_id": s.memory_id} for s in kept(dream)]
     for fields in [{"query": query}, {"candidates": bare + dream.scenes + dream.seeds}]:
         fact = await mind.express(tense="fact", include_synthetic=True, **fields, **sneaky)
-        assert fact.memories and "imagined" not in fact.text and "reunion" not in fact.text
+        assert fact.memories and "imagined" not in fact.text
+        assert all("[upcoming]" in line for line in fact.text.splitlines() if "reunion" in line)
         lines = (await mind.express(tense="sim", max_tokens=4000, **fields)).text.splitlines()
         speculative = [line for line in lines if "imagined scene" in line or "reunion" in line]
         assert speculative and all(
-            line.startswith(("- [simulated", "- [future")) for line in speculative
+            line.startswith(("- [simulated", "- [upcoming")) for line in speculative
         )
-    replay = await mind.express("stew", "replay", as_of=MEMORIES[2]["ts"])
+    replay = await mind.express(None, "replay", as_of=MEMORIES[2]["ts"])
     assert len(replay.memories) == 3 and replay.text.startswith("What was known as of 2025-07-08")
 
 

@@ -65,11 +65,11 @@ async def test_concurrent_retries_apply_once(memory):
     assert len((await memory.history(replies[0].memory_id)).versions) == 1
 
 
-async def test_gates_keep_dreams_and_the_future_out(memory):
+async def test_gates_keep_dreams_out(memory):
     await memory.remember_many(
         [
             {"memory_id": "fact", "content": "A trip"},
-            {"memory_id": "plan", "content": "A trip", "occurred_at": "2999-01-01"},
+            {"memory_id": "plan", "content": "Next trip", "occurred_at": "2999-01-01"},
             {
                 "memory_id": "dream",
                 "content": "A trip",
@@ -82,15 +82,16 @@ async def test_gates_keep_dreams_and_the_future_out(memory):
                 "ts": "2020-01-01",
                 "expires_at": "2021-01-01",
             },
-            {"memory_id": "faded", "content": "A trip", "ts": "2001-01-01", "importance": 0.05},
+            {"memory_id": "faded", "content": "Old trip", "ts": "2001-01-01", "importance": 0.05},
         ]
     )
     for view, expected in [
-        ({}, {"fact"}),
-        ({"include_synthetic": True}, {"fact", "dream"}),
+        ({}, {"fact", "plan"}),
+        ({"allow_future": False}, {"fact"}),
+        ({"include_synthetic": True}, {"fact", "plan", "dream"}),
         ({"allow_future": True}, {"fact", "plan", "dream"}),
         ({"allow_future": True, "include_synthetic": False}, {"fact", "plan"}),
-        ({"include_faded": True}, {"fact", "faded"}),
+        ({"include_faded": True}, {"fact", "plan", "faded"}),
         ({"as_of": "2020-06-01"}, {"gone"}),
     ]:
         assert set(ids(await memory.recall("trip", **view))) == expected, view
@@ -154,7 +155,8 @@ async def test_large_replies_are_paged_or_marked(memory):
 async def test_a_given_vector_is_used_only_for_the_configured_model(memory):
     violin = load_model(ModelSettings()).embed(["She plays the violin"])[0]
     for name, model in [("ours", DEFAULT_SPACE.model), ("theirs", "other/model")]:
-        await memory.remember("Tax return", memory_id=name, embedding=violin, embedding_model=model)
+        given = {"embedding": violin, "embedding_model": model}
+        await memory.remember("Tax return", memory_id=name, source=name, **given)
     similarity = {
         hit.memory_id: hit.similarity for hit in await memory.recall("She plays the violin")
     }

@@ -49,6 +49,8 @@ def random_events(seed, size=40, erase=False, start=EPOCH):
             body["content"] = " ".join(rng.choices(WORDS, k=rng.randint(1, 5))) + rng.choice(".?")
         names = optional if "content" in body or kind == "revise" else ["ts"]
         body |= {name: optional[name]() for name in names if rng.random() < odds.get(name, 0.3)}
+        if kind == "remember" and number % 5 == 4:
+            body["supersedes"] = [f"m{number * seed % (size // 3 + 1)}"]
         events.append((kind, body))
     return events
 

@@ -59,6 +59,7 @@ async def test_time_travel_search_and_erasing(url, memory, page, tmp_path):
     await page.wait_for_url("**/*at=2026*")
     await page.reload()
     await expect(page.locator("#side .card").first).to_contain_text("Porto")
+    await memory.revise("home", importance=0.7)
     await page.locator("#side .card").first.click()
     await page.get_by_role("button", name="Now", exact=True).click()
     await expect(page.locator("#side")).to_contain_text("(revise)")

@@ -1,56 +1,18 @@
 """The ranking, with the real model and no server."""
 
-import json
 import random
-from functools import cache
 
 import numpy as np
 import pytest
 
-from notes import CHAT, CHAT_QUESTIONS, NOTES, model
-from reverie.protocol.reads import Recall
-from reverie.protocol.times import format_time, parse_time
-from reverie_engine.embedding import chunks
+from notes import CHAT, CHAT_QUESTIONS, NOTES
+from reverie.protocol.times import format_time
 from reverie_engine.embedding.vectors import QueryVector, dequantise, quantise
 from reverie_engine.hrm.fold import fold
-from reverie_engine.hrm.tables import Hrm
 from reverie_engine.messages import Message
 from reverie_engine.ranking import scan
-from reverie_engine.reading.recall import PreparedRecall
-from reverie_engine.reading.views import view_of
 from reverie_engine.text.dates import named_periods
-
-NOW = parse_time("2026-06-17T12:00Z", "")  # a Wednesday
-BACKGROUND = [{"content": text, "ts": "2026-01-01"} for text, _ in NOTES]
-
-
-@cache
-def vectors_of(text):
-    return [quantise(row) for row in model().embed(chunks.split(text, 384))]
-
-
-def store(memories):
-    """An HRM in which each memory's id is its index."""
-    hrm = Hrm("ada", model().space)
-    for row, memory in enumerate(memories):
-        data = json.dumps({"memory_id": str(row)} | memory).encode()
-        fold(hrm, "remember", Message(row + 1, NOW * 1000, "", data))
-        if not hrm.passages.has(row):
-            hrm.passages.attach({row: vectors_of(memory["content"])})
-    return hrm
-
-
-def search(hrm, query, **fields):
-    request = Recall(query, **fields)
-    return PreparedRecall(view_of(hrm, request, NOW), request)
-
-
-def recall(hrm, query, **fields):
-    return search(hrm, query, **fields).finish(model().embed_query(query), 1 << 20).results
-
-
-def order(hrm, query, **fields):
-    return [int(hit.memory_id) for hit in recall(hrm, query, **fields)]
+from stores import BACKGROUND, NOW, order, recall, search, store, vectors_of
 
 
 def test_notes_rank_no_worse_than_cosine_or_bm25_alone():
@@ -137,10 +99,12 @@ def test_a_fact_at_the_end_of_2000_words_is_found_in_other_words():
 
 def test_a_date_in_a_query_raises_that_time_and_filters_nothing():
     days = ["2023-02-10", "2023-05-10", "2026-06-10", "2026-06-16"]
-    hrm = store([{"content": "We had dinner at the harbour", "ts": day} for day in days])
+    hrm = store(
+        [{"content": "We had dinner at the harbour", "ts": day, "tags": [day]} for day in days]
+    )
     assert order(hrm, "dinner in May 2023") == [1, 3, 2, 0]
     assert order(hrm, "dinner last week")[0] == 2
-    assert order(hrm, "dinner last week", at="2023-02-15") == [0]
+    assert order(hrm, "dinner last week", at="2023-02-15", allow_future=False) == [0]
     assert order(hrm, "May I ask about dinner on port 2023") == [3, 2, 1, 0]
 
 

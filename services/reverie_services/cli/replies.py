@@ -1,21 +1,26 @@
 """Replies as a person reads them."""
 
 from collections.abc import Sequence
+from datetime import tzinfo
 
 from msgspec import Struct, structs
 
 from reverie.protocol import simulation, worlds
 from reverie.protocol.admin import Agents, Rejections
-from reverie.protocol.reads import Changes, GetReply, Listed, Recalled, Revision, Versions
+from reverie.protocol.reads import Changes, GetReply, Hit, Listed, Recalled, Revision, Versions
+from reverie.protocol.times import now, to_datetime
 from reverie.protocol.views import Memory
+from reverie.protocol.writes import Written
 from reverie_engine.text.quoting import printable
+from reverie_engine.zones import zone_named
 from reverie_services.cli.output import note, print_fields, print_table
 
 
 def print_reply(reply: Struct, request: Struct | None = None) -> None:
     match reply:
         case Recalled():
-            _print_hits(reply)
+            named = getattr(request, "timezone", None)
+            _print_hits(reply, zone_named(named) if named else reply.view.at.tzinfo)
         case Listed():
             rows = [(m.memory_id, m.occurred_at, _labelled(m)) for m in reply.memories]
             _print_rows(("id", "occurred", "content"), rows, "No memories.")
@@ -68,6 +73,13 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
             _print_rows(("seq", "stored", "agent", "kind", "reason"), skipped, "None rejected.")
         case Agents():
             _print_rows(("agent", "memories"), list(reply.counts.items()), "No agents yet.")
+        case Written():
+            print_fields({"memory_id": reply.memory_id, "seq": reply.seq})
+            if reply.similar:
+                print()
+                print_table(
+                    ("similar", "content"), [(m.memory_id, _labelled(m)) for m in reply.similar]
+                )
         case GetReply():
             fields = structs.asdict(reply.memory)
             print_fields({name: v for name, v in fields.items() if v not in (None, [], {})})
@@ -82,10 +94,10 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
         note(f"This may be incomplete: {reason}.")
 
 
-def _print_hits(reply: Recalled) -> None:
+def _print_hits(reply: Recalled, zone: tzinfo | None) -> None:
     rows: list[tuple[object, ...]] = []
     for hit in reply.results:
-        rows.append((hit.score, hit.memory_id, hit.occurred_at, _labelled(hit)))
+        rows.append((hit.score, hit.memory_id, hit.occurred_at.astimezone(zone), _labelled(hit)))
         if hit.explain:
             shares = sorted(hit.explain.items(), key=lambda share: -abs(share[1]))
             text = "  ".join(f"{name} {share:+.3f}" for name, share in shares if share)
@@ -117,4 +129,11 @@ def _changed(memory: Memory) -> str:
 
 def _labelled(memory: Memory) -> str:
     label = "[dreamed] " if memory.dreamed else "[imagined] " if memory.simulated else ""
-    return label + memory.content
+    if memory.superseded_by:
+        label += f"[superseded by {memory.superseded_by}] "
+    elif isinstance(memory, Hit) and memory.outdated_by:
+        label += "[may be outdated] "
+    if memory.occurred_at > max(memory.ts, to_datetime(now())) and not label:
+        label = "[upcoming] "
+    repeats = f" (×{memory.repeats})" if isinstance(memory, Hit) and memory.repeats > 1 else ""
+    return label + memory.content + repeats

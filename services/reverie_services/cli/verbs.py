@@ -25,12 +25,13 @@ from reverie_services.cli.replies import print_reply
 
 # These are behind other commands: `import`, `events rejected` and `substrate`.
 _HIDDEN_VERBS = re.compile("append|.*rejected|substrate.*|constellation")
-_NAME_LISTS = ("tags", "derived_from")
+_NAME_LISTS = ("tags", "derived_from", "supersedes")
 # Fields that may also be given without their option's name, in this order.
 _BARE = {
     "remember": ["content"],
     "revise": ["memory_id", "content"],
     "remember_many": ["memories"],
+    "supersede": ["memory_id", "by"],
     "identity": ["content"],
     "trust": ["source", "trust"],
     "decide": ["rule_id", "status"],

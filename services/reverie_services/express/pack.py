@@ -5,66 +5,74 @@ neither start a line of its own nor get outside its quotes to pose as a label or
 """
 
 import re
-from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, tzinfo
 
-from reverie.protocol.simulation import Expressed, Pack
+from reverie.protocol.simulation import Express, Expressed, Pack
+from reverie.protocol.times import from_datetime
 from reverie.protocol.views import Viewpoint
 from reverie.protocol.worlds import Rule
 from reverie_engine.text import terms
 from reverie_engine.text.quoting import json_text
+from reverie_engine.zones import in_zone
 
 _RULES = "Approved rules:"
 _SPECULATION = "Speculation. None of this has happened:"
 _PIECE = re.compile(r"[A-Za-z]{1,6}|\d{1,2}|\S|\n")
-_LEAST_CLIPPED_TOKENS = 24
+_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}")  # whose letters make no words
+_LEAST_CLIPPED_TOKENS = 16
+_LEAST_SHARE = 40  # tokens: below this, fewer rows are better than shorter ones
+_PASSAGE_WORTH = 1.5  # in words that are shared with the query
 
 
 def tokens(text: str) -> int:
     """An estimate that is above what common tokenizers count for ordinary text."""
     size = len(text.encode())
-    return max(len(_PIECE.findall(text)) + (size - len(text)) // 2, -(-size * 2 // 7))
+    pieces = len(_PIECE.findall(text)) + len(_UUID.findall(text)) * 8
+    return max(pieces + (size - len(text)) // 2, -(-size * 2 // 7))
 
 
-def label(row: Expressed, now: datetime) -> str | None:
+def label(row: Expressed) -> str | None:
     """None for a fact."""
     if row.dreamed or row.simulated:
         return "simulated, dreamed" if row.dreamed else "simulated, imagined"
-    return "future" if row.occurred_at and row.occurred_at > now else None
+    return None
 
 
 class PackWriter:
     """Takes lines in order of worth while they fit, and lays them out by section."""
 
-    def __init__(self, tense: str, max_tokens: int, view: Viewpoint, query: str) -> None:
-        self._pack = Pack(tense, "", [], [], 0, view)
-        self._room, self._share = max_tokens, max(max_tokens // 3, 3 * _LEAST_CLIPPED_TOKENS)
-        self._asked = set(terms.terms_of(query))
-        moment = f"{view.at:%Y-%m-%d %H:%M} UTC"
-        self._facts = f"What was known as of {moment}:" if tense == "replay" else "Memories:"
+    def __init__(self, request: Express, view: Viewpoint, now: datetime, zone: tzinfo) -> None:
+        self._pack = Pack(request.tense, "", [], [], 0, view)
+        self._room, self._now, self._zone = request.max_tokens, now, zone
+        self._asked = set(terms.terms_of(request.query or ""))
+        known = f"What was known as of {self._local(view.at):%Y-%m-%d %H:%M %Z}:"
+        self._facts = known if request.tense == "replay" else "Memories:"
         self._sections: dict[str, list[tuple[str, str]]] = {
             heading: [] for heading in (_RULES, self._facts, _SPECULATION)
         }
-        self._seen: set[str] = set()
 
     def add_rule(self, rule: Rule) -> None:
         if self._fit(_RULES, "", f"- {json_text(rule.statement)}"):
             self._pack.rules.append(rule)
 
-    def add(self, row: Expressed, kind: str | None) -> None:
-        gist = " ".join([str(kind), *re.findall(r"[^\s.,!]+", row.content.casefold())])
-        if gist in self._seen or self._room < 8:
-            return
-        heading = _SPECULATION if kind else self._facts
-        when = f"{row.occurred_at:%Y-%m-%d}" if row.occurred_at else "undated"
-        speaker = f" from {json_text(row.source)}" if row.source else ""
-        lead = f"- [{kind}] {when}{speaker}: " if kind else f"- {when}{speaker}: "
-        budget = min(self._share, self._room - self._opening(heading)) - tokens(f'{lead}""\n')
-        text = self._excerpt(row.content, budget)
-        if text and self._fit(heading, str(row.occurred_at), lead + json_text(text)):
-            self._seen.add(gist)
-            row.content = text
-            self._pack.memories.append(row)
+    def add_rows(self, rows: list[Expressed], passages: dict[str, tuple[int, int]]) -> None:
+        """A superseded row goes in only after its successor, which must come before it here."""
+        rows = _without_repeats(rows)
+        standings = {row.outdated_by: "seems current" for row in rows}
+        standings |= {row.superseded_by: "current" for row in rows}
+        leads = [self._lead(row, row.memory_id and standings.get(row.memory_id)) for row in rows]
+        share = self._share([tokens(f'{lead}""\n') for lead in leads], rows)
+        shown: set[str | None] = {None}
+        for row, lead in zip(rows, leads, strict=True):
+            heading = _SPECULATION if label(row) else self._facts
+            if row.superseded_by not in shown or row.outdated_by not in shown:
+                continue
+            budget = min(share, self._room - self._opening(heading) - tokens(f'{lead}""\n'))
+            text = self._excerpt(row.content, budget, passages.get(row.memory_id or "", (0, 0)))
+            if text and self._fit(heading, str(row.occurred_at), lead + json_text(text)):
+                shown.add(row.memory_id)
+                row.content = text
+                self._pack.memories.append(row)
 
     def finish(self) -> Pack:
         """Within a section, lines are in time order, so that later news reads as later."""
@@ -88,17 +96,63 @@ class PackWriter:
         self._sections[heading].append((order, line))
         return True
 
-    def _excerpt(self, text: str, budget: int) -> str | None:
+    def _local(self, moment: datetime) -> datetime:
+        return in_zone(from_datetime(moment), self._zone)
+
+    def _lead(self, row: Expressed, standing: str | None) -> str:
+        notes = [label(row)]
+        if row.occurred_at and row.occurred_at > self._now and not label(row):
+            notes.append("upcoming")
+        if row.superseded_by:
+            notes.append(f"superseded by {json_text(row.superseded_by)}")
+        elif row.outdated_by:
+            notes.append(f"may be outdated by {json_text(row.outdated_by)}")
+        else:
+            notes.append(standing)
+        marks = "".join(f"[{note}] " for note in notes if note)
+        when = f"{self._local(row.occurred_at):%Y-%m-%d}" if row.occurred_at else "undated"
+        speaker = f" from {json_text(row.source)}" if row.source else ""
+        name = f", id {json_text(row.memory_id)}" if row.memory_id else ""
+        return f"- {marks}{when}{speaker}{name}: "
+
+    def _share(self, leads: list[int], rows: list[Expressed]) -> int:
+        """The most tokens of one text: long ones divide what the short ones leave."""
+        room = self._room - self._opening(self._facts) - sum(leads) - len(rows)
+        sizes = sorted(tokens(json_text(row.content[: 4 * self._room])) for row in rows)
+        for done, size in enumerate(sizes):
+            if size * (len(sizes) - done) > room:
+                return max(room // (len(sizes) - done), _LEAST_SHARE)
+            room -= size
+        return self._room
+
+    def _excerpt(self, text: str, budget: int, passage: tuple[int, int]) -> str | None:
         """The text if it fits; else, of a long one, the part that starts where it matches best."""
         if len(text) <= 4 * budget and tokens(json_text(text)[1:-1]) <= budget:
             return text
-        if budget < _LEAST_CLIPPED_TOKENS or tokens(text[: 4 * self._share]) <= self._share / 2:
+        if budget < _LEAST_CLIPPED_TOKENS:
             return None
-        spans: Sequence[tuple[int, int]] = list(terms.sentences(text)) or [(0, 0)]
-        start, _ = max(spans, key=lambda s: len(self._asked & {*terms.terms_of(text[s[0] : s[1]])}))
+
+        def merit(span: tuple[int, int]) -> float:
+            start, end = span
+            shared = self._asked.intersection(terms.terms_of(text[start:end]))
+            return len(shared) + _PASSAGE_WORTH * (start < passage[1] and end > passage[0])
+
+        start, _ = max(terms.sentences(text), key=merit, default=(0, 0))
         size = 4 * budget
         while True:
             part = "…" * (start > 0) + text[start : start + size] + "…" * (start + size < len(text))
             if tokens(json_text(part)[1:-1]) <= budget:
                 return part
             size = size * 9 // 10
+
+
+def _without_repeats(rows: list[Expressed]) -> list[Expressed]:
+    """A row that another names as its successor stays, even if it is a repeat."""
+    named = {name for row in rows for name in (row.superseded_by, row.outdated_by) if name}
+    seen, kept = set(), []
+    for row in rows:
+        gist = label(row), *re.findall(r"[^\s.,!]+", row.content.casefold())
+        if gist not in seen or row.memory_id in named:
+            kept.append(row)
+        seen.add(gist)
+    return kept

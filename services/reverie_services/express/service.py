@@ -9,15 +9,18 @@ from msgspec import Struct
 from reverie.client.client import Client
 from reverie.protocol import times
 from reverie.protocol.events import moment_of
+from reverie.protocol.reads import Hit
 from reverie.protocol.simulation import Candidate, Express, Expressed, Pack
 from reverie.protocol.verbs import Verbs
 from reverie.protocol.views import MAX_K, Memory, Viewpoint, view_fields
 from reverie_engine.log.bus import Bus
+from reverie_engine.ranking.placing import placed
+from reverie_engine.reading.views import zone_of
 from reverie_engine.serving.server import Server
 from reverie_services.express.pack import PackWriter, label
 from reverie_services.express.rules import ApprovedRules
 
-_TOKENS_A_ROW = 40
+_TOKENS_A_ROW = 55
 _CLOCK_SKEW = timedelta(seconds=5)  # between this machine and the server
 
 
@@ -25,6 +28,7 @@ class _Found(Struct):
     rows: list[Expressed]  # best first
     view: Viewpoint
     degraded: list[str] = []
+    passages: dict[str, tuple[int, int]] = {}
 
 
 async def express(bus: Bus, agent: str, request: Express) -> Pack:
@@ -36,15 +40,15 @@ async def express(bus: Bus, agent: str, request: Express) -> Pack:
         await asking
     finally:
         asking.cancel()
-    writer = PackWriter(request.tense, request.max_tokens, found.view, request.query or "")
+    # A clock that is set ahead does not make a plan a thing that has happened.
+    now = min(found.view.at, _latest_now())
+    writer = PackWriter(request, found.view, now, zone_of(request))
     for rule in await rules.bearing_on(found.rows):
         writer.add_rule(rule)
-    # A clock that is set ahead does not make a plan a fact.
-    now = min(found.view.at, _latest_now())
-    for row in found.rows:
-        kind = label(row, now)
-        if kind is None or request.tense != "fact":
-            writer.add(row, kind)
+    rows = [row for row in found.rows if request.tense != "fact" or label(row) is None]
+    if request.allow_future is False:
+        rows = [row for row in rows if label(row) or (row.occurred_at or now) <= now]
+    writer.add_rows(_corrections_first(rows), found.passages)
     pack = writer.finish()
     pack.degraded = found.degraded + rules.degraded
     return pack
@@ -57,9 +61,9 @@ def _latest_now() -> datetime:
 def _view_for(request: Express) -> dict[str, Any]:
     view = view_fields(request)
     if request.tense == "fact":
-        view |= {"include_synthetic": False, "allow_future": False}
+        view["include_synthetic"] = False
     elif request.tense == "sim":
-        view["allow_future"] = True
+        view["include_synthetic"] = request.include_synthetic is not False
     elif not request.is_cut():
         view["as_of"] = request.at
     return view
@@ -71,12 +75,23 @@ async def _rows(client: Client, request: Express, view: dict[str, Any]) -> _Foun
     if request.candidates:
         return await _checked(client, request, view)
     if request.query:
-        hits = await client.recall(
-            request.query, count, min_similarity=request.min_similarity, **view
-        )
-        return _Found([_from_memory(hit, hit.score) for hit in hits], hits.view, hits.degraded)
+        floor = request.min_similarity
+        reply = await client.relevant(request.query, count, min_similarity=floor, **view)
+        rows = [_from_memory(hit, hit.score) for hit in reply.found]
+        return _Found(rows, reply.found.view, reply.found.degraded, reply.passages)
     newest = await client.list(count, **view)
-    return _Found([_from_memory(memory, 0) for memory in newest.memories], newest.view)
+    memories = newest.memories
+    if any(memory.superseded_by for memory in memories):
+        memories = (await client.lookup([one.memory_id for one in memories], **view)).memories
+    return _Found([_from_memory(memory, 0) for memory in memories], newest.view)
+
+
+def _corrections_first(rows: list[Expressed]) -> list[Expressed]:
+    """The same rows, with each successor ahead of what it supersedes."""
+    place_of = {row.memory_id: place for place, row in enumerate(rows) if row.memory_id}
+    named = ((place, row.superseded_by or row.outdated_by) for place, row in enumerate(rows))
+    above = {place: place_of[name] for place, name in named if name in place_of}
+    return [rows[place] for place in placed(range(len(rows)), above, {})]
 
 
 async def _checked(client: Client, request: Express, view: dict[str, Any]) -> _Found:
@@ -90,11 +105,14 @@ async def _checked(client: Client, request: Express, view: dict[str, Any]) -> _F
             row = _from_memory(stored[candidate.memory_id], candidate.score)
             row.simulated |= candidate.simulated
             row.dreamed |= candidate.dreamed
+            row.outdated_by = candidate.outdated_by if candidate.outdated_by in stored else None
             rows.append(row)
         elif candidate.memory_id not in known:
             row = _from_candidate(candidate)
-            if request.tense != "replay" or label(row, found.view.at) is None:
+            happened = not label(row) and (row.occurred_at or found.view.at) <= found.view.at
+            if request.tense != "replay" or happened:
                 rows.append(row)
+    rows += [_from_memory(stored[name], 0) for name in stored if name not in ids]  # successors
     cut_short = ["some candidates were left out, as they do not fit one NATS message"]
     return _Found(rows, found.view, cut_short if found.truncated else [])
 
@@ -104,7 +122,10 @@ def _from_memory(memory: Memory, score: float) -> Expressed:
     # What a fast clock recorded has happened, though its date is unknown.
     misdated = _latest_now() < memory.occurred_at <= memory.ts
     occurred_at = None if misdated else memory.occurred_at
-    return Expressed(memory.memory_id, memory.content, memory.source, occurred_at, *flags, score)
+    row = Expressed(memory.memory_id, memory.content, memory.source, occurred_at, *flags, score)
+    row.superseded_by = memory.superseded_by
+    row.outdated_by = memory.outdated_by if isinstance(memory, Hit) else None
+    return row
 
 
 def _from_candidate(one: Candidate) -> Expressed:

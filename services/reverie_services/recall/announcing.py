@@ -54,4 +54,5 @@ def announcements(hrm: Hrm, row: int, vectors: list[Vector]) -> list[tuple[str, 
         **common,
     )
     body = structs.asdict(written) | structs.asdict(memory)
+    del body["superseded_by"]  # which belongs to a view
     return [(subjects.t3("written", agent), msgspec.json.encode(body))]

@@ -15,7 +15,7 @@ from reverie_engine.embedding.models import Model, load_model
 from reverie_engine.embedding.sources import ModelSettings
 from reverie_engine.log import streams
 from reverie_engine.log.bus import Bus
-from reverie_engine.ranking.search import warm_up
+from reverie_engine.ranking.results import warm_up
 from reverie_engine.serving.server import Server
 from reverie_engine.serving.sharding import Shard
 from reverie_engine.storage.projection import current_space
@@ -37,7 +37,7 @@ async def run(bus: Bus) -> None:
         live = Live(bus, embedder, Shard(*settings.shard()))
         reads, writer, admin = Reads(live), Writer(live), AdminHandlers(live)
         async with Server(bus, "recall", live.shard) as server:
-            await server.serve_methods(Writes(live, writer), Endings(live, writer))
+            await server.serve_methods(Writes(live, writer, reads), Endings(live, writer))
             await server.serve_methods(SimulationHandlers(live, reads, writer))
             for name, verb in READ_VERBS.items():
                 await server.serve(verb, reads.handler(name))

@@ -14,7 +14,7 @@ from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.view import View
 from reverie_engine.ranking.search import Query, Search
 from reverie_engine.reading.memories import newest
-from reverie_engine.reading.views import memory_at, viewpoint
+from reverie_engine.reading.views import memory_in, viewpoint
 
 SIZE = 64
 NEIGHBOURS = 28
@@ -105,8 +105,6 @@ def _linked(view: View, rows: Array) -> list[int]:
 
 def _described(view: View, row: int, relevance: float, mass: float) -> ShortRow:
     vector = next(iter(view.hrm.passages.vectors(row, most=1)), None)
-    described = memory_at(
-        view.hrm.rows, row, ShortRow, relevance=relevance, mass=mass, vector=vector
-    )
+    described = memory_in(view, row, ShortRow, relevance=relevance, mass=mass, vector=vector)
     described.content = described.content[:_TEXT_CHARACTERS]
     return described

@@ -1,13 +1,14 @@
 """The verbs behind wandering, dreaming and imagining, which need the HRM that only recall holds."""
 
 import asyncio
+from contextlib import suppress
 from itertools import combinations
 
 import numpy as np
 from msgspec import structs
 
 from reverie.protocol import events, paging, simulation
-from reverie.protocol.errors import Rejected, Unavailable
+from reverie.protocol.errors import Unavailable
 from reverie.protocol.ids import code_of, pair_key
 from reverie.protocol.reads import Recall
 from reverie.protocol.simulation import UNKNOWN
@@ -18,8 +19,8 @@ from reverie_engine.hrm import erasure
 from reverie_engine.hrm.tables import Cache
 from reverie_engine.hrm.view import View
 from reverie_engine.reading import memories
-from reverie_engine.reading.views import memories_at, viewpoint
-from reverie_services.recall import shortlist
+from reverie_engine.reading.views import memories_in, viewpoint
+from reverie_services.recall import relevance, shortlist
 from reverie_services.recall.categories.categories import Categories
 from reverie_services.recall.categories.entity_index import EntityIndex
 from reverie_services.recall.live import Live
@@ -27,6 +28,7 @@ from reverie_services.recall.reads import Reads
 from reverie_services.recall.writer import Writer
 
 _EPISODE_CHARACTERS = 2000
+_SENTENCES_SOUGHT = 2  # in so many of the best hits, since each costs a few embeddings
 _INDEXED_ROWS_A_TURN = 1000
 
 
@@ -38,14 +40,7 @@ class _Soul(Cache):
 class SimulationHandlers:
     def __init__(self, live: Live, reads: Reads, writer: Writer) -> None:
         self._live, self._reads, self._writer = live, reads, writer
-
-    async def _note(self, agent: str, event: events.JournalEvent) -> int:
-        outcome = await self._writer.write_one(agent, event)
-        hrm = await self._live.agents.hrm(agent)
-        same = hrm.journal.of_kind(type(event), hrm.journal.seq.view() == outcome.seq, event.key())
-        if outcome.duplicate and not same.any() and (hrm.applied_at(event.event_id) or 0) > 0:
-            raise Rejected("nothing was stored: another write has used this event_id")
-        return outcome.seq
+        self._unrelated: float | None = None
 
     async def shortlist(
         self, agent: str, request: simulation.Shortlist
@@ -72,30 +67,61 @@ class SimulationHandlers:
             soul.identity, soul.vector = identity.content, quantise(embedded.pooled)
         return soul.vector
 
+    async def relevant(self, agent: str, request: Recall) -> simulation.RelevantReply:
+        prepared, vector = await self._reads.prepare(agent, request, request)
+        if not isinstance(vector, str) and self._unrelated is None:
+            with suppress(Unavailable):  # then it cuts less, and is asked again next time
+                self._unrelated = await relevance.unrelated_cosine(self._live.embedder)
+            prepared, vector = await self._reads.prepare(agent, request, request)
+        if isinstance(vector, str):
+            prepared.lacks_vector(vector)
+        ranking, results = prepared.results(None if isinstance(vector, str) else vector)
+        scan, trusted = prepared.search.scan, request.min_similarity is not None
+        results = relevance.relevant(scan, ranking, results, self._unrelated or 0, trusted=trusted)
+        found = prepared.reply(ranking, results, self._reads.max_bytes * 15 // 16)
+        passages = {
+            hit.memory_id: span
+            for hit, result in zip(found, results, strict=False)
+            if (span := relevance.best_passage(scan, int(ranking.rows[result.index])))
+        }
+        for hit in found.results[:_SENTENCES_SOUGHT]:
+            if hit.memory_id in passages and not isinstance(vector, str):
+                with suppress(Unavailable):  # the passage will do
+                    passages[hit.memory_id] = await relevance.best_sentence(
+                        self._live.embedder, vector, hit.content, passages[hit.memory_id]
+                    )
+        return simulation.RelevantReply(found, passages)
+
     async def lookup(self, agent: str, request: simulation.Lookup) -> simulation.LookupReply:
         view = await self._reads.view(agent, request)
         table = view.hrm.rows
         rows = [row for row in map(view.row_of, request.memory_ids) if row is not None]
         admitted = [row for row in rows if view.admitted[row]]
+        seen = set(admitted)
+        for row in admitted:  # which grows
+            successor = view.successor(row)
+            if successor is not None and successor not in seen and view.admitted[successor]:
+                seen.add(successor)
+                admitted.append(successor)
         known = [
             name
             for name in request.memory_ids
             if table.last_of(name) >= 0 or erasure.was_erased(view.hrm, name)
         ]
-        page = paging.fitting(memories_at(table, admitted), self._reads.max_bytes // 2)
+        page = paging.fitting(memories_in(view, admitted), self._reads.max_bytes // 2)
         return simulation.LookupReply(page, known, viewpoint(view), len(page) < len(admitted))
 
     async def identity(self, agent: str, request: simulation.Identity) -> simulation.IdentityReply:
         if request.content:
             event = events.IdentityEvent(request.content, event_id=request.event_id)
-            return simulation.IdentityReply(request.content, await self._note(agent, event))
+            return simulation.IdentityReply(request.content, await self._writer.note(agent, event))
         view = await self._reads.view(agent, ReadRequest())
         stated = view.hrm.journal.latest(events.IdentityEvent, view.entries)
         return simulation.IdentityReply(stated.content if stated else None, view.seq)
 
     async def trust(self, agent: str, request: simulation.Trust) -> simulation.TrustReply:
         event = events.TrustEvent(request.source, request.trust, event_id=request.event_id)
-        return simulation.TrustReply(await self._note(agent, event))
+        return simulation.TrustReply(await self._writer.note(agent, event))
 
     async def categorize(self, agent: str, request: simulation.Categorize) -> simulation.Category:
         return Categories(await self._indexed_view(agent, request)).categorize(request.entity)
@@ -108,7 +134,7 @@ class SimulationHandlers:
         return await self._reads.view(agent, request)
 
     async def episodes(self, agent: str, request: simulation.Episodes) -> simulation.EpisodesReply:
-        view = await self._indexed_view(agent, ReadRequest())
+        view = await self._indexed_view(agent, ReadRequest(allow_future=False))
         table, known = view.hrm.rows, Categories(view)
         newest = memories.newest(table, np.flatnonzero(known.episodes), request.pool)
         rows = newest[::-1].tolist()
@@ -135,7 +161,7 @@ class SimulationHandlers:
 
     async def pairing(self, agent: str, request: simulation.Pairing) -> simulation.PairingReply:
         """The count is taken at the event's own place in the log, so concurrent calls differ."""
-        seq = await self._note(agent, events.ImaginedEvent(**structs.asdict(request)))
+        seq = await self._writer.note(agent, events.ImaginedEvent(**structs.asdict(request)))
         entries = (await self._live.agents.hrm(agent)).journal
         same = entries.of_kind(events.ImaginedEvent, entries.seq.view() <= seq, request.pair)
         return simulation.PairingReply(max(1, int(np.count_nonzero(same))), seq)

@@ -11,7 +11,7 @@ from reverie.protocol.errors import InvalidInput, Rejected, in_doubt_if
 from reverie.protocol.ids import default_memory_id, derived_id
 from reverie_engine.embedding.vectors import compact_embedding
 from reverie_engine.hrm.erasure import was_erased
-from reverie_engine.hrm.fold import Voided, admit
+from reverie_engine.hrm.fold import Voided, admit, check_succession
 from reverie_engine.hrm.skipped import REJECTED
 from reverie_engine.hrm.tables import Hrm
 from reverie_services.recall.live import Live
@@ -48,6 +48,17 @@ class Writer:
         if outcome.refusal:
             raise outcome.refusal
         return outcome
+
+    async def note(self, agent: str, event: events.JournalEvent) -> int:
+        """The sequence of an event for the journal."""
+        outcome = await self.write_one(agent, event)
+        hrm = await self._live.agents.hrm(agent)
+        if outcome.duplicate and (hrm.applied_at(event.event_id) or 0) > 0:
+            kind, entry = events.KINDS[events.kind_of(event)], hrm.journal.seq.find(outcome.seq)
+            first = None if entry is None else hrm.journal.event(entry)
+            if first is None or not isinstance(first, kind) or first.key() != event.key():
+                raise Rejected("nothing was stored: another write has used this event_id")
+        return outcome.seq
 
     async def _write_slice(
         self, agent: str, batch: Sequence[events.Event], history: bool
@@ -89,6 +100,12 @@ class Foresight:
         ts = events.effective_ts(event.ts, self._now)
         if self._touched.isdisjoint([memory_id, *sources]):
             _, ts = admit(self._hrm, event, self._now)
+        if isinstance(event, events.RememberEvent) and event.supersedes:
+            # As the fold does, this lets a history name a memory that it lacks.
+            known = [name for name in event.superseded() if name not in self._touched]
+            check_succession(
+                self._hrm, [] if self._history else known, _memory_of(self._hrm, event)
+            )
         if any(name not in self._touched and was_erased(self._hrm, name) for name in sources):
             raise Voided
         if not (self._history and memory_id and event.ts):

@@ -4,19 +4,36 @@ import uuid
 
 from msgspec import Struct
 
-from reverie.protocol import events
+from reverie.protocol import events, paging
 from reverie.protocol.decoding import decode
-from reverie.protocol.errors import InvalidInput, Rejected
+from reverie.protocol.errors import InvalidInput, Rejected, in_doubt_if
 from reverie.protocol.ids import default_memory_id
-from reverie.protocol.writes import Append, Appended, RememberMany, Written, WrittenMany, name_event
+from reverie.protocol.reads import Recall
+from reverie.protocol.times import format_time, now
+from reverie.protocol.views import MAX_QUERY_BYTES
+from reverie.protocol.writes import (
+    Append,
+    Appended,
+    Remember,
+    RememberMany,
+    Supersede,
+    Superseded,
+    Written,
+    WrittenMany,
+    name_event,
+)
 from reverie_engine.hrm.fold import parse
 from reverie_engine.hrm.rows import NO_ROW, TOMBSTONE
 from reverie_engine.hrm.tables import Hrm
 from reverie_services.recall.live import Live
+from reverie_services.recall.reads import Reads
 from reverie_services.recall.stepwise import map_in_turns
 from reverie_services.recall.writer import Foresight, Outcome, Writer
 
 Version = events.RememberEvent | events.ReviseEvent
+
+
+_SPARE_HITS = 10  # since recall does not order by similarity alone
 
 
 class _Kind(Struct):
@@ -24,16 +41,32 @@ class _Kind(Struct):
 
 
 class Writes:
-    def __init__(self, live: Live, writer: Writer) -> None:
-        self._live, self._writer = live, writer
+    def __init__(self, live: Live, writer: Writer, reads: Reads) -> None:
+        self._live, self._writer, self._reads = live, writer, reads
 
-    async def remember(self, agent: str, event: Version) -> Written:
+    async def remember(self, agent: str, event: Remember) -> Written:
+        count, event.similar = event.similar, 0  # which is no part of the event
+        written = await self.revise(agent, event)
+        if count:
+            query = event.content.strip().encode()[:MAX_QUERY_BYTES].decode(errors="ignore")
+            earlier = Recall(
+                query, count + _SPARE_HITS, as_of_seq=written.seq - 1, at=format_time(now())
+            )
+            with in_doubt_if(True):
+                hits = await self._reads.handler("recall")(agent, earlier)
+            others = [hit for hit in hits if hit.memory_id != written.memory_id]
+            others.sort(key=lambda hit: -(hit.similarity or 0))
+            written.similar = paging.fitting(others[:count], self._reads.max_bytes)
+        return written
+
+    async def supersede(self, agent: str, event: Supersede) -> Superseded:
+        return Superseded(await self._writer.note(agent, event))
+
+    async def revise(self, agent: str, event: Version) -> Written:
         self._check_embedding(event)
         outcome = await self._writer.write_one(agent, event)
         hrm = self._live.agents.projection.hrm(agent)
         return Written(_memory_id(hrm, event, outcome), outcome.seq)
-
-    revise = remember
 
     async def remember_many(self, agent: str, many: RememberMany) -> WrittenMany:
         """All are checked before any is stored."""

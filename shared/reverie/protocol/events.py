@@ -111,10 +111,15 @@ class RememberEvent(Attributes):
     content: Annotated[Text, Meta(description="the text")]
     memory_id: Annotated[Id | None, Meta(description="an existing one gets a new version")] = None
     basis_seq: BasisSeq = None
+    supersedes: Annotated[Ids | Id | None, Meta(description="ids of memories it outdates")] = None
 
     def check(self) -> None:
         super().check()
         _check_content(self.content)
+
+    def superseded(self) -> list[str]:
+        ids = [self.supersedes] if isinstance(self.supersedes, str) else self.supersedes
+        return list(dict.fromkeys(ids or ()))
 
 
 class ReviseEvent(Attributes):
@@ -188,6 +193,18 @@ class StrengthenEvent(JournalEvent):
 
     def sources(self) -> list[str]:
         return [self.memory_id]
+
+
+class SupersedeEvent(JournalEvent):
+    memory_id: Annotated[Id, Meta(description="the outdated memory")]
+    by: Annotated[Id, Meta(description="the id of its successor")]
+    undo: Annotated[bool, Meta(description="take it back")] = False
+
+    def sources(self) -> list[str]:
+        return [self.memory_id, self.by]
+
+    def key(self) -> str:
+        return f"{self.memory_id}\n{self.by}\n{self.undo}"
 
 
 class IdentityEvent(JournalEvent):
@@ -266,6 +283,7 @@ KINDS: dict[str, type[Event]] = {
     "erase": EraseEvent,
     "erase_all": EraseAllEvent,
     "erased": ErasedEvent,
+    "supersede": SupersedeEvent,
     "link": LinkEvent,
     "strengthen": StrengthenEvent,
     "identity": IdentityEvent,

@@ -56,6 +56,8 @@ class Hit(Memory, kw_only=True):
     score: float
     similarity: float | None  # None while the memory has no vector
     explain: dict[str, float] | None = None
+    outdated_by: str | None = None  # a later hit that seems to outdate it: the ranking's guess
+    repeats: int = 1  # how many memories it stands for
 
 
 class Version(Memory, kw_only=True):

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from reverie.protocol import views
 from reverie.protocol.errors import InvalidInput
 from reverie.protocol.events import EventId, Id, Ids, Share, Text, Time, moment_of
+from reverie.protocol.reads import Recall, Recalled
 from reverie.protocol.vectors import Space, Vector
 from reverie.protocol.verb import AdminVerb, ReadVerb, Request, Verb
 from reverie.protocol.views import Cursor, Degraded, Limit, Memory, ReadRequest, Viewpoint
@@ -152,6 +153,7 @@ class Candidate(Struct, kw_only=True):
     dreamed: bool = False
     derived_from: Ids = []
     outcome: str | None = None  # only a scene has one
+    outdated_by: Id | None = None
 
 
 class Express(ReadRequest):
@@ -183,6 +185,8 @@ class Expressed(Struct):
     simulated: bool
     dreamed: bool
     score: float
+    superseded_by: str | None = None
+    outdated_by: str | None = None
 
 
 class Pack(Struct):
@@ -264,12 +268,17 @@ class ShortlistReply(Struct):
     view: Viewpoint
 
 
+class RelevantReply(Struct):
+    found: Recalled
+    passages: dict[str, tuple[int, int]]  # of each long memory, the span that matches best
+
+
 class Lookup(ReadRequest):
     memory_ids: Annotated[list[Id], Meta(max_length=1000)]
 
 
 class LookupReply(Struct):
-    memories: list[Memory]  # those that the view admits
+    memories: list[Memory]  # those that the view admits, and then their successors
     known: list[str]  # every id that the agent has or had, admitted or not
     view: Viewpoint
     truncated: bool = False
@@ -325,6 +334,7 @@ class SimulationVerbs:
     trust = Verb(Trust, TrustReply, "Set how far a source is believed", "write")
     # What services ask of recall.
     shortlist = Verb(Shortlist, ShortlistReply, "Gather seeds", "internal")
+    relevant = Verb(Recall, RelevantReply, "Recall as far as relevance goes", "internal")
     lookup = Verb(Lookup, LookupReply, "Read memories by id", "internal")
     episodes = Verb(Episodes, EpisodesReply, "Read recent episodes", "internal")
     pairing = Verb(Pairing, PairingReply, "Count an imagined pair", "internal")

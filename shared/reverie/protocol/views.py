@@ -42,7 +42,10 @@ class ReadRequest(Filters, kw_only=True):
     at: Annotated[Time | None, Meta(description="the clock for age, expiry and dates")] = None
     after_seq: Annotated[LogPosition | None, Meta(description="wait for vectors up to here")] = None
     include_synthetic: Annotated[bool | None, Meta(description="admit dreams and scenarios")] = None
-    allow_future: Annotated[bool, Meta(description="admit what lies after the clock")] = False
+    allow_future: Annotated[
+        bool | None, Meta(description="false leaves out what is upcoming; true admits dreams too")
+    ] = None
+    timezone: Annotated[Id | None, Meta(description="for dates, such as Europe/Lisbon")] = None
     include_faded: Annotated[bool, Meta(description="recall old trivia too")] = False
 
 
@@ -76,6 +79,7 @@ class Memory(Struct, kw_only=True):
     derived_from: list[str]
     ts: datetime
     seq: int
+    superseded_by: str | None = None  # the id of its successor in this view
 
 
 class Viewpoint(Struct):

@@ -8,6 +8,7 @@ from reverie.protocol import events, times
 from reverie.protocol.errors import InvalidInput
 from reverie.protocol.events import EventId, Id, Time
 from reverie.protocol.ids import derived_id
+from reverie.protocol.reads import Hit
 from reverie.protocol.verb import Request, Verb
 from reverie.protocol.views import Filters, LogPosition
 
@@ -22,6 +23,10 @@ def _fix_expiry(write: events.Attributes) -> None:
 
 
 class Remember(events.RememberEvent, forbid_unknown_fields=True):
+    similar: Annotated[
+        int, Meta(ge=0, le=10, description="also list so many of the closest earlier memories")
+    ] = 0
+
     def __post_init__(self) -> None:
         _fix_expiry(self)
 
@@ -41,6 +46,8 @@ class RememberMany(Request):
         for index, memory in enumerate(self.memories):
             try:
                 memory.check()
+                if memory.similar:
+                    raise InvalidInput("similar is for a single remember")
             except InvalidInput as error:
                 raise InvalidInput(f"{self.label(index)}: {error}") from None
 
@@ -89,10 +96,19 @@ class Selection(Filters):
         events.moment_of(self.ts, "ts")
 
 
+class Supersede(events.SupersedeEvent, forbid_unknown_fields=True):
+    pass
+
+
+class Superseded(Struct):
+    seq: int
+
+
 class Written(Struct, omit_defaults=True):
     memory_id: str
     seq: int
     queued: bool = False  # it waits in the client's spool, and has no `seq` yet
+    similar: list[Hit] = []
 
 
 class WrittenMany(Struct, omit_defaults=True):
@@ -118,6 +134,7 @@ class WriteVerbs:
     remember = Verb(Remember, Written, "Store a memory", "write")
     remember_many = Verb(RememberMany, WrittenMany, "Store many memories", "write")
     revise = Verb(Revise, Written, "Change some fields of a memory", "write")
+    supersede = Verb(Supersede, Superseded, "Mark a memory as outdated by another", "write")
     forget = Verb(Selection, Ended, "End memories, and keep their past", "write")
     erase = Verb(Selection, Ended, "Remove memories from all time", "erase")
     append = Verb(Append, Appended, "Store events of mixed kinds", "write")

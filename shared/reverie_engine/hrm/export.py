@@ -51,6 +51,8 @@ def _of_rows(hrm: Hrm, with_vectors: bool) -> Iterator[tuple[int, dict[str, Any]
             for name, value in _fields(entry).items()
             if repr(value) != repr(before.get(name))
         }
+        if superseded := hrm.superseded_with(row):
+            changed["supersedes"] = superseded
         vectors = hrm.passages.vectors(row) if with_vectors or entry.flags & GIVEN_VECTOR else []
         if len(vectors) == 1:
             changed["embedding"] = b64encode(vectors[0].int8).decode()

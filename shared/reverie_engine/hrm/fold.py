@@ -15,12 +15,13 @@ from reverie.protocol.ids import checked_agent, default_memory_id, derived_id, i
 from reverie_engine.embedding.vectors import quantise
 from reverie_engine.hrm import erasure
 from reverie_engine.hrm.rows import DATED, FORGET, GIVEN_VECTOR, NO_ROW, REVISE, Entry, Record
+from reverie_engine.hrm.succession import fault_of
 from reverie_engine.hrm.tables import Hrm, NewRows
 from reverie_engine.messages import Message
 
 # Raise this whenever the same log would fold to other columns: a new kind of event, a new field,
 # other keywords. Snapshots of another version are then ignored, and the log is folded again.
-FOLD_VERSION = 2
+FOLD_VERSION = 3
 
 _MAKE_A_ROW = (events.RememberEvent, events.ReviseEvent, events.ForgetEvent)
 _NEED_A_MEMORY = (events.ReviseEvent, events.ForgetEvent)
@@ -91,6 +92,8 @@ def admit(hrm: Hrm, event: events.Event, stored_at: int) -> tuple[int, int]:
             previous = rows.last_of(event.memory_id)
     elif isinstance(event, events.JournalEvent):
         _check_sources(hrm, event, event.sources())
+        if isinstance(event, events.SupersedeEvent) and not event.undo:
+            check_succession(hrm, [event.memory_id], event.by)
     ts = events.effective_ts(event.ts, stored_at)
     if previous != NO_ROW and ts < rows.ts.values[previous]:
         ts = max(stored_at, rows.ts.values[previous])
@@ -105,13 +108,21 @@ def admit(hrm: Hrm, event: events.Event, stored_at: int) -> tuple[int, int]:
     return previous, ts
 
 
+def check_succession(hrm: Hrm, old_ids: list[str], new_id: str) -> None:
+    for old_id in old_ids:
+        if fault := fault_of(hrm, old_id, new_id):
+            raise Rejected(fault)
+
+
 def _check_sources(
     hrm: Hrm, event: events.JournalEvent | events.RememberEvent, sources: list[str]
 ) -> None:
     overtaken = event.basis_seq is not None and event.basis_seq < hrm.progress.last_erasure
     if overtaken or any(erasure.was_erased(hrm, source) for source in sources):
         raise Voided
-    needs_them = isinstance(event, events.LinkEvent | events.StrengthenEvent)
+    needs_them = isinstance(
+        event, events.LinkEvent | events.StrengthenEvent | events.SupersedeEvent
+    )
     if needs_them and NO_ROW in map(hrm.rows.last_of, sources):
         raise Rejected("there is no memory with this memory_id")
 
@@ -120,12 +131,16 @@ def _apply(hrm: Hrm, new: NewRows, event: events.Event, event_id: str, seq: int)
     stored_at = hrm.progress.stored_at
     if isinstance(event, _MAKE_A_ROW):
         memory_id = event.memory_id = event.memory_id or default_memory_id(hrm.agent, event_id)
-        new.make_way(memory_id, getattr(event, "derived_from", None))
+        named = getattr(event, "derived_from", None) or getattr(event, "supersedes", None)
+        new.make_way(memory_id, named)
     previous, ts = admit(hrm, event, stored_at)
     match event:
         case events.RememberEvent():
             entry = Entry(event_id, seq, stored_at, ts, Record(memory_id), previous=previous)
             entry.content, entry.occurred_at = event.content, ts
+            if event.supersedes:  # the memory is worth keeping, even if one of these is wrong
+                named = event.superseded()
+                entry.supersedes = [old for old in named if not fault_of(hrm, old, memory_id)]
             new.add(_merged(hrm, entry, event))
         case events.ReviseEvent():
             entry = hrm.rows.entry(previous)

@@ -17,6 +17,7 @@ KINDS: tuple[type[events.JournalEvent], ...] = (
     events.TrustEvent,
     events.ImaginedEvent,
     events.DreamEvent,
+    events.SupersedeEvent,
 )
 GONE = 255  # the kind of an erased entry
 

@@ -80,6 +80,7 @@ class Entry(Struct, gc=False):
     expires_at: int = NEVER
     previous: int = NO_ROW  # the row that it ends; never one that is added along with it
     vectors: list[Vector] | None = None
+    supersedes: Sequence[str] = ()  # the ids of memories that are in the table
 
 
 _encode_record = msgspec.json.Encoder(order="sorted").encode
@@ -222,6 +223,14 @@ class Rows(Table):
         while row != NO_ROW:
             yield row
             row = self.previous.values[row]
+
+    def forgotten_since(self, row: int, seq: int) -> bool:
+        """Whether the memory was forgotten between that sequence and this row."""
+        while row != NO_ROW and self.seq.values[row] > seq:
+            if self.flags.values[row] & FORGET:
+                return True
+            row = self.previous.values[row]
+        return False
 
     def at_seq(self, seq: int, likely: int = 0) -> int:
         """The row that the event at this sequence made, or `NO_ROW`."""

@@ -7,6 +7,7 @@ Invariants:
 - An erase only flags what it takes. `rebuilt` gives the HRM without it.
 """
 
+from bisect import bisect_left, bisect_right
 from typing import TypeVar, cast
 
 import numpy as np
@@ -69,6 +70,7 @@ class Hrm(Table):
         self.skipped = Skipped()
         self.journal = Journal()
         self.lineage = References("lineage")  # each row's `derived_from`
+        self.superseded = References("superseded")  # and its `supersedes`
         self.applied = KeyIndex("applied")  # event id to sequence, negated once the event is erased
         self.announced = Column("B", "announced")  # for each row: whether T3_MEMORY has it
         self._caches: dict[type[Cache], Cache] = {}
@@ -94,6 +96,8 @@ class Hrm(Table):
         for row, entry in enumerate(entries, start):
             if entry.record.derived_from and not entry.flags & TOMBSTONE:
                 self.lineage.add(row, entry.record.derived_from, rows)
+            if entry.supersedes:
+                self.superseded.add(row, entry.supersedes, rows)
             if (twin := rows.twin.values[row]) != NO_ROW and not entry.flags & TOMBSTONE:
                 self.passages.attach(given)  # the twin may be among them
                 given = {}
@@ -103,6 +107,12 @@ class Hrm(Table):
             if entry.vectors:
                 given[row] = entry.vectors
         self.passages.attach(given)
+
+    def superseded_with(self, row: int) -> list[str]:
+        """The ids in the row's `supersedes`, less those of erased memories."""
+        owners, flags = self.superseded.owner.values, self.rows.flags.values
+        cited = self.superseded.origin.values[bisect_left(owners, row) : bisect_right(owners, row)]
+        return [self.rows.record(first).memory_id for first in cited if not flags[first] & ERASED]
 
     def applied_at(self, event_id: str | None) -> int | None:
         """The sequence of the event with this id; or, negated, that of its erasure."""
@@ -149,7 +159,9 @@ class Hrm(Table):
             if previous != NO_ROW and kept[previous]:
                 entry.previous = int(renumbered[previous])
             entry.vectors = self.passages.vectors(row)
-            new.make_way(entry.record.memory_id, entry.record.derived_from)
+            superseded = self.superseded_with(row)
+            new.make_way(entry.record.memory_id, entry.record.derived_from or superseded)
+            entry.supersedes = [name for name in superseded if copy.rows.last_of(name) != NO_ROW]
             new.add(entry)
         new.commit()
         copy.announced.replace_from(0, self.announced.view()[kept])
@@ -175,7 +187,9 @@ class NewRows:
 
     def add(self, entry: Entry) -> None:
         self._waiting[entry.record.memory_id] = entry
-        if entry.record.derived_from:  # its sources are looked up as they are now
+        if (
+            entry.record.derived_from or entry.supersedes
+        ):  # its sources are looked up as they are now
             self.commit()
 
     def commit(self) -> None:

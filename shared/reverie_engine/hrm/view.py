@@ -5,6 +5,7 @@ Each mask narrows the one before: `happened`, `current`, `unexpired`, `facts` (o
 """
 
 from bisect import bisect_right
+from datetime import UTC, tzinfo
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +15,8 @@ from reverie.protocol import events
 from reverie_engine.hrm import spacetime
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.filters import RowFilter
-from reverie_engine.hrm.rows import FADES, NOT_A_VERSION, OPEN, SYNTHETIC
+from reverie_engine.hrm.rows import ERASED, FADES, NOT_A_VERSION, OPEN, SYNTHETIC
+from reverie_engine.hrm.succession import Succession, Supersession
 from reverie_engine.hrm.tables import Cache, Hrm
 
 
@@ -26,7 +28,8 @@ class Scope(Struct, frozen=True, kw_only=True):
     as_of_seq: int | None = None  # by their position
     at: int | None = None
     include_synthetic: bool = False
-    allow_future: bool = False
+    allow_future: bool = True
+    zone: tzinfo = UTC
     include_faded: bool = False
     filter: RowFilter = RowFilter()
 
@@ -193,6 +196,33 @@ class View:
         """The memory's last row within the cut."""
         chain = self.hrm.rows.chain(memory_id)
         return next((row for row in chain if row < self.size and self.happened[row]), None)
+
+    @cached_property
+    def _succession(self) -> Succession:
+        return self.hrm.cache(Succession).catch_up(self.hrm)
+
+    @property
+    def has_successors(self) -> bool:
+        return bool(self._succession.claims)
+
+    def successor(self, row: int) -> int | None:
+        """The current row of the fact that supersedes this row's memory, by the latest claim."""
+        rows = self.hrm.rows
+        if rows.origin.values[row] not in self._succession.claims:
+            return None
+
+        def happened(claim: Supersession) -> bool:
+            return claim.seq <= self.seq and (self.as_of is None or claim.ts <= self.as_of)
+
+        for claim in self._succession.standing(rows.origin.values[row], happened):
+            erased = rows.flags.values[claim.by] & ERASED
+            current = None if erased else self.row_of(rows.record(claim.by).memory_id)
+            if current is None or not self.facts[current]:
+                continue
+            # An id that was forgotten and used again is another memory.
+            if not any(rows.forgotten_since(own, claim.seq) for own in (row, current)):
+                return current
+        return None
 
     def without_vectors(self, mask: Array) -> tuple[int, Array]:
         """How many of these rows wait for vectors, and the rows whose text the model refused."""

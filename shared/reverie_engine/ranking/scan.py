@@ -13,7 +13,7 @@ from reverie_engine.embedding.vectors import QueryVector, unit
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.passages import pack_bits
 from reverie_engine.hrm.view import View
-from reverie_engine.ranking import kernels
+from reverie_engine.ranking import kernels, wording
 from reverie_engine.text import dates
 from reverie_engine.text.terms import keywords, terms_of
 
@@ -23,6 +23,7 @@ WIDENING = 250_000  # rows, beyond which both grow in proportion
 SMALL_STORE = 4000  # with no more rows than this, every one is a candidate
 
 _PHRASE_TERMS = 64
+_CONSTANT = re.compile(r"\b(?:[A-Z]{5,}|[A-Za-z][a-z]+[A-Z][A-Za-z]+)\b")  # ENOENT, getUser
 _IDENTIFIER = re.compile(r"[@/\\_]|\w\.\w\w|[a-z][-.:#]?\d|\d[-.:]\d")
 
 
@@ -50,7 +51,8 @@ class Scan:
         wanted = self._widened(KEYWORD_CANDIDATES)
         self.by_keyword = kernels.top_scored(self.bm25, view.recallable, wanted, ceiling)
         self.identifiers = np.array(self._identifiers(), np.intp)
-        self.periods = np.array(dates.named_periods(query, view.clock), np.int64).reshape(-1, 2)
+        periods = dates.named_periods(query, view.clock, view.scope.zone)
+        self.periods = np.array(periods, np.int64).reshape(-1, 2)
         self.centre = kernels.centre(view.facts, *passages.arrays())
         self.axes: Array | None = None
 
@@ -97,6 +99,14 @@ class Scan:
         if self.axes is None:
             return np.full(len(rows), np.nan), np.full(len(rows), np.nan)
         return kernels.closeness(rows, *self.view.hrm.passages.arrays(), self.axes)
+
+    def has_exact_term(self, rows: Array) -> Array:
+        """Whether each row has one of the query's codes, which a model may know nothing of."""
+        named = (terms_of(word)[:1] for word in _CONSTANT.findall(self.query))
+        numbers = [*self.identifiers, *(self.number_of.get(own[0], -1) for own in named if own)]
+        spans = self.spans[[number for number in numbers if number >= 0]]
+        holders = self.view.hrm.postings.row.view()
+        return wording.holding(rows, spans, holders, np.ones(len(spans))) > 0
 
     def _widened(self, count: int) -> int:
         return max(count, count * self.size // WIDENING)

@@ -7,17 +7,15 @@ that had only that past would, and no synthetic row moves a fact's score.
 import numpy as np
 from msgspec import Struct
 
-from reverie.protocol.vectors import Space, Vector
 from reverie_engine.embedding.vectors import QueryVector
 from reverie_engine.hrm import spacetime
 from reverie_engine.hrm.columns import Array
-from reverie_engine.hrm.rows import Entry, Record
-from reverie_engine.hrm.tables import Hrm
 from reverie_engine.hrm.view import View
-from reverie_engine.ranking import signals, turns, weights
-from reverie_engine.ranking.scan import SMALL_STORE, Scan, distinct
+from reverie_engine.ranking import repeats, signals, turns, weights
+from reverie_engine.ranking.scan import Scan, distinct
 
 SHORTLIST = 56  # beyond k
+_REPEATS_KEPT = 2
 _LEADS = 24  # the best candidates, whose neighbouring turns join the shortlist
 
 
@@ -66,6 +64,7 @@ class Search:
         self.view, self.query = view, query
         self.scan = Scan(view, query.text)
         self._signals = signals.Signals(self.scan)
+        self.repeats: dict[int, frozenset[int]] = {}  # for a candidate, all those that say the same
 
     def rank(self, vector: QueryVector | None) -> Ranking:
         """With no vector, only keywords find rows."""
@@ -76,27 +75,29 @@ class Search:
         meaning, similarity = scan.closeness(pool)
         own = self._signals.own(pool, meaning)
         rough = _relevance(signals.evidence(own)) * np.multiply(*self.gains(pool))
-        eligible = np.arange(len(pool)) if floor is None else np.flatnonzero(similarity >= floor)
+        eligible = self._few_of_each(pool, rough)
+        if floor is not None:
+            eligible &= (similarity >= floor) | scan.has_exact_term(pool)
         shortlist = self._with_neighbours(self._cut(pool[eligible], rough[eligible]))
         if floor is not None:
-            shortlist = shortlist[scan.closeness(shortlist)[1] >= floor]
+            close = scan.closeness(shortlist)[1] >= floor
+            shortlist = shortlist[close | scan.has_exact_term(shortlist)]
         self._pool = pool, own["meaning"].copy()
-        return self.rerank(shortlist)
+        return self.rerank(self._with_successors(shortlist))
 
     def rerank(self, rows: Array) -> Ranking:
         """After `rank`, scores any rows in their context."""
         return Ranking(self, rows, *self._signals.in_context(rows, *self._pool))
 
-    def best(self, ranking: Ranking, count: int) -> list[int]:
+    def ordered(self, ranking: Ranking) -> list[int]:
         """Indexes into the ranking, by score, then newer `occurred_at`, then id."""
         rows = self.view.hrm.rows
         scores, times = -ranking.scores, -rows.occurred_at.view()[ranking.rows]
         order = np.lexsort((times, scores))
-        top = scores[order[: count + 1]]
-        if (top[1:] == top[:-1]).any():
+        if ((np.diff(scores[order]) == 0) & (np.diff(times[order]) == 0)).any():
             ids = np.array([rows.record(row).memory_id for row in ranking.rows.tolist()], object)
             order = np.lexsort((np.argsort(np.argsort(ids)), times, scores))
-        return [int(index) for index in order[:count]]
+        return order.tolist()
 
     def gains(self, rows: Array) -> tuple[Array, Array]:
         """The factors by which mass and recency raise these rows' relevance."""
@@ -104,6 +105,29 @@ class Search:
         age = self.view.clock - table.occurred_at.view()[rows]
         recency = spacetime.recency(age, mass, table.arousal.view()[rows], self.query.recency)
         return 1 + weights.MASS_GAIN * mass / (1 + mass), 1 + weights.RECENCY_GAIN * recency
+
+    def _few_of_each(self, rows: Array, scores: Array) -> Array:
+        """A mask that leaves of each set of repeats the newest, and the best few for context."""
+        kept = np.ones(len(rows), bool)
+        for group in repeats.groups(self.view, rows):
+            places, members = np.array(group), rows[group].tolist()
+            self.repeats |= dict.fromkeys(members, frozenset(members))
+            times = self.view.hrm.rows.occurred_at.view()[members]
+            kept[places[np.lexsort((-places, -times, -scores[places]))[_REPEATS_KEPT:]]] = False
+            kept[places[np.lexsort((places, times))[-1]]] = True
+        return kept
+
+    def _with_successors(self, rows: Array) -> Array:
+        """A successor may share nothing with the query."""
+        if not self.view.has_successors:
+            return rows
+        found = set(rows.tolist())
+        for row in rows.tolist():
+            while (row := self.view.successor(row)) is not None and row not in found:
+                if not self.view.recallable[row]:
+                    break
+                found.add(row)
+        return np.array(sorted(found), rows.dtype)
 
     def _cut(self, rows: Array, scores: Array) -> Array:
         """The best rows, best first."""
@@ -123,13 +147,3 @@ class Search:
 
 def _relevance(evidence: Array) -> Array:
     return 1 / (1 + np.exp((weights.MIDPOINT - evidence) / weights.SPREAD))
-
-
-def warm_up(space: Space) -> None:
-    """Compiles every kernel, which would otherwise delay the first recalls by seconds."""
-    hrm, record = Hrm("warm", space), Record("warm", conversation="warm")
-    vector = Vector(bytes([1]) * space.dimensions, 0.05)
-    hrm.add(Entry("warm", 0, 0, 0, record, content="warm", vectors=[vector]))
-    search = Search(View(hrm, 0), Query("warm-1 today"))
-    search.scan.size = SMALL_STORE + 1
-    search.rank(QueryVector(np.ones(space.dimensions, np.float32)))

@@ -36,3 +36,42 @@ SPREAD = 5.0
 # The most that mass and recency can add, as a part of relevance. They settle near ties.
 MASS_GAIN = 0.15
 RECENCY_GAIN = 0.03
+
+# The log of the odds that a later row replaces an earlier one: see `latest`.
+REPLACING = {
+    "bias": -5.08,
+    "asks_present": 0.92,
+    "asks_past": -2.79,
+    "alike": 2.05,
+    "nearest": 1.91,
+    "same_words": 0.92,
+    "restates": 0.62,
+    "template": 0.94,
+    "rarest_word": -0.04,
+    "loses_words": 0.86,
+    "loses_name": 0.09,
+    "loses_figure": -0.14,
+    "lead": 0.65,
+    "meaning": 0.88,
+    "change": 0.27,
+    "old_change": -0.73,
+    "announces": 0.32,
+    "old_announces": -0.39,
+    "alike_change": 1.16,
+    "hedge": -0.45,
+    "assistant": 0.22,
+}
+# Added for texts that share half their words, which in a tiny store have little else to show.
+TWIN = 1.0
+# A row is outdated by one whose odds pass 1. For the row that would lead, this chance is enough.
+PLAUSIBLE = 0.22
+
+# The direction in the default model's space along which a text announces a change: int8, in base64.
+CHANGE_AXIS = """
+/eAM2g7eudQEGANT5xMnKNvy1wLZHeUCQRWo9hHu/AfA2gkF4M355wsDxCgyJTbbB/DrDhLh60AqLxHa7gvsCOn86rcfATPg
+NdsICDwMOtRZMBfk+dv1BCcbNAw/IxOx8SX7AasO7bkg8iYP6Ccv8BMbMX/bJwktD/ntA7la6wDixeAmJfvwEv3hFNfZ2N7x
+CPgZDP5N2gYXIvMt8AvQ8hLa4hQf5hc26BryBvbiKwj549fw8BnE2eswCC5aNiUMJ9fhzMH3CxjIFBTf8PEXykVQ5hZG8A7R
+Cs8B9w7xUQDj9NLjBO4COCLZGPIK3doC58QB7Az/7fD19Ro2KdHC3Lw/Qf/g28T06Pf2FjUO/uM1tg/mFgrk5UMC5gcb+xD9
+HycnFszn4/zS6+Ie9vsH5woNFPEm9gMP/gYV0yEL7QAOFukgTvneCiQIpBwlCQMY7uUux9H5Fev5AtT3Bef75dky1Mf7Shnw
+67zkHeIP/jsFnzESCOQV9svqxfvsteUM
+"""

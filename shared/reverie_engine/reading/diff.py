@@ -16,7 +16,7 @@ from reverie.protocol.views import Memory
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.rows import NO_ROW
 from reverie_engine.hrm.view import View
-from reverie_engine.reading.views import answers, memory_at, viewpoint
+from reverie_engine.reading.views import answers, memory_at, memory_in, viewpoint
 
 
 @answers(Verbs.diff)
@@ -44,12 +44,12 @@ def diff(view: View, request: Diff, max_bytes: int) -> Changes:
         for origin in changed[: request.limit]:
             old, new = int(before[origin]), int(after[origin])
             if old == NO_ROW:
-                yield "added", memory_at(hrm.rows, new, Memory)
+                yield "added", memory_in(later, new, Memory)
             elif new == NO_ROW:
                 yield "forgotten", memory_at(hrm.rows, old, Memory)
             else:
                 was = memory_at(hrm.rows, old, Memory)
-                yield "revised", memory_at(hrm.rows, new, Revision, before=was)
+                yield "revised", memory_in(later, new, Revision, before=was)
 
     page = paging.fitting(changes(), max_bytes)
     cursor = str(origin_seqs[len(page) - 1]) if len(page) < len(changed) else None

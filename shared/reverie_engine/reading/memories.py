@@ -18,7 +18,7 @@ from reverie_engine.hrm.rows import NO_ROW, NOT_A_VERSION, Rows
 from reverie_engine.hrm.skipped import REJECTED
 from reverie_engine.hrm.tables import Hrm
 from reverie_engine.hrm.view import View
-from reverie_engine.reading.views import answers, memories_at, memory_at, viewpoint
+from reverie_engine.reading.views import answers, memories_in, memory_in, viewpoint
 
 
 @answers(Verbs.get)
@@ -28,7 +28,7 @@ def get(view: View, request: Get, _: int) -> GetReply:
     if row is None:
         why = "does not exist in this view"
     elif view.admitted[row]:
-        return GetReply(memory_at(view.hrm.rows, row, Memory), viewpoint(view))
+        return GetReply(memory_in(view, row, Memory), viewpoint(view))
     elif not view.current[row]:
         why = "was forgotten; history and as_of show its past"
     elif not view.unexpired[row]:
@@ -38,7 +38,7 @@ def get(view: View, request: Get, _: int) -> GetReply:
     elif view.orphaned[row]:
         why = "was derived from a memory that has ended"
     elif not view.synthetic[row] and not view.facts[row]:
-        why = "lies in the future; ask with allow_future"
+        why = "lies in the future, and allow_future is false"
     else:
         why = "does not pass the filters"
     raise NotFound(f"memory {memory_id!r} {why}")
@@ -65,7 +65,7 @@ def history(view: View, request: History, max_bytes: int) -> Versions:
 
 def _version(view: View, row: int) -> Version:
     rows = view.hrm.rows
-    version = memory_at(rows, row, Version)
+    version = memory_in(view, row, Version)
     following = rows.following.values[row]
     if following < view.size and view.happened[following]:
         version.ended_at = to_datetime(rows.ts.values[following])
@@ -93,7 +93,7 @@ def list_memories(view: View, request: List, max_bytes: int) -> Listed:
     if began < view.seq:
         remaining = remaining[np.argsort(seq[remaining], kind="stable")]
     chosen = _highest(times, remaining, request.limit)
-    page = paging.fitting(memories_at(rows, chosen), max_bytes)
+    page = paging.fitting(memories_in(view, chosen), max_bytes)
     cursor = None
     if len(page) < len(remaining):
         last = chosen[len(page) - 1]

@@ -1,6 +1,7 @@
 """The reply to `recall`: a search's best rows, and why they may be incomplete."""
 
-import numpy as np
+import math
+from typing import TYPE_CHECKING
 
 from reverie.protocol import paging
 from reverie.protocol.errors import Unavailable
@@ -9,7 +10,11 @@ from reverie.protocol.verbs import Verbs
 from reverie_engine.embedding.models import model_for
 from reverie_engine.embedding.vectors import QueryVector
 from reverie_engine.hrm.view import View
-from reverie_engine.reading.views import answers, memory_at, viewpoint
+from reverie_engine.reading.views import answers, memory_in, viewpoint
+
+if TYPE_CHECKING:
+    from reverie_engine.ranking.results import Result
+    from reverie_engine.ranking.search import Ranking
 
 _NAMED = 3  # of the memories whose text the model refused
 
@@ -51,21 +56,34 @@ class PreparedRecall:
         self._degraded.append(f"{cause}, so {effect}")
 
     def finish(self, vector: QueryVector | None, max_bytes: int) -> Recalled:
-        view, ranking = self.search.view, self.search.rank(vector)
-        best = self.search.best(ranking, self._request.k)
-        similarities = ranking.similarity.tolist()
-        hits = (
-            memory_at(
-                view.hrm.rows,
-                int(ranking.rows[index]),
-                Hit,
-                score=float(ranking.scores[index]),
-                similarity=None if np.isnan(similarities[index]) else similarities[index],
-                explain=ranking.explain(index) if self._request.explain else None,
-            )
-            for index in best
-        )
-        page = paging.fitting(hits, max_bytes)
-        truncated = len(page) < len(best)
+        return self.reply(*self.results(vector), max_bytes)
+
+    def results(self, vector: QueryVector | None) -> tuple["Ranking", list["Result"]]:
+        from reverie_engine.ranking.results import Results
+
+        ranking = self.search.rank(vector)
+        return ranking, Results(self.search, ranking).first(self._request.k)
+
+    def reply(self, ranking: "Ranking", results: list["Result"], max_bytes: int) -> Recalled:
+        page = paging.fitting((self._hit(ranking, result) for result in results), max_bytes)
+        truncated = len(page) < len(results)
         degraded = self._degraded + ["the reply was cut short to fit one NATS message"] * truncated
-        return Recalled(page, self._pending, viewpoint(view), truncated, degraded)
+        return Recalled(page, self._pending, viewpoint(self.search.view), truncated, degraded)
+
+    def _hit(self, ranking: "Ranking", result: "Result") -> Hit:
+        view, index = self.search.view, result.index
+        similarity = float(ranking.similarity[index])
+        hit = memory_in(
+            view,
+            int(ranking.rows[index]),
+            Hit,
+            score=result.score,
+            similarity=None if math.isnan(similarity) else similarity,
+            repeats=result.repeats,
+        )
+        if result.outdated_by is not None:
+            hit.outdated_by = view.hrm.rows.record(ranking.rows[result.outdated_by]).memory_id
+        if self._request.explain:
+            lift = result.score - float(ranking.scores[index])
+            hit.explain = ranking.explain(index) | ({"succession": lift} if lift else {})
+        return hit

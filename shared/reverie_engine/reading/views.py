@@ -1,6 +1,7 @@
 """From a request to a view of an HRM, and from the view's rows to a reply."""
 
 from collections.abc import Callable, Iterable, Iterator
+from datetime import tzinfo
 from typing import Any, TypeVar
 
 from msgspec import structs
@@ -9,6 +10,7 @@ from reverie.protocol.events import moment_of
 from reverie.protocol.times import NEVER, to_datetime
 from reverie.protocol.verb import Verb
 from reverie.protocol.views import Filters, Memory, ReadRequest, Viewpoint
+from reverie_engine import settings, zones
 from reverie_engine.hrm.filters import RowFilter
 from reverie_engine.hrm.rows import Rows
 from reverie_engine.hrm.tables import Hrm
@@ -36,8 +38,17 @@ def memory_at(rows: Rows, row: int, kind: type[M], **extra: Any) -> M:
     )
 
 
-def memories_at(rows: Rows, chosen: Iterable[int]) -> Iterator[Memory]:
-    return (memory_at(rows, int(row), Memory) for row in chosen)
+def memory_in(view: View, row: int, kind: type[M], **extra: Any) -> M:
+    """As `memory_at`, with what the view knows of its successor."""
+    rows, successor = view.hrm.rows, view.successor(row)
+    memory = memory_at(rows, row, kind, **extra)
+    if successor is not None:
+        memory.superseded_by = rows.record(successor).memory_id
+    return memory
+
+
+def memories_in(view: View, chosen: Iterable[int]) -> Iterator[Memory]:
+    return (memory_in(view, int(row), Memory) for row in chosen)
 
 
 def answers(verb: Verb[..., Any]) -> Callable[[F], F]:
@@ -57,12 +68,19 @@ def view_of(hrm: Hrm, request: ReadRequest, now: int) -> View:
         known_at=moment_of(request.known_at, "known_at", upper=True),
         as_of_seq=request.as_of_seq,
         at=moment_of(request.at, "at"),
-        include_synthetic=request.allow_future if synthetic is None else synthetic,
-        allow_future=request.allow_future,
+        include_synthetic=bool(request.allow_future) if synthetic is None else synthetic,
+        allow_future=request.allow_future is not False,
+        zone=zone_of(request),
         include_faded=request.include_faded,
         filter=filter_of(request),
     )
     return View(hrm, now, scope)
+
+
+def zone_of(request: ReadRequest) -> tzinfo:
+    if request.timezone:
+        return zones.zone_named(request.timezone)
+    return zones.offset_of(request.at) or settings.timezone()
 
 
 def filter_of(request: Filters) -> RowFilter:
@@ -77,4 +95,4 @@ def filter_of(request: Filters) -> RowFilter:
 
 
 def viewpoint(view: View) -> Viewpoint:
-    return Viewpoint(view.seq, to_datetime(view.clock))
+    return Viewpoint(view.seq, zones.in_zone(view.clock, view.scope.zone))

@@ -94,7 +94,7 @@ def _sound(hrm: Hrm) -> bool:
         (passages.codes, slots * passages.dimensions),
         (postings.term_end, len(postings.term)),
         (postings.count, len(postings.row)),
-        *((own.origin, len(own)) for own in (hrm.lineage, hrm.journal.cites)),
+        *((own.origin, len(own)) for own in (hrm.lineage, hrm.superseded, hrm.journal.cites)),
     ]
     if any(len(column) != length for column, length in lengths):
         return False
@@ -109,6 +109,9 @@ def _sound(hrm: Hrm) -> bool:
         and _within(rows.by_memory.value.view(), 0, size)
         and _within(hrm.lineage.owner.view(), 0, size)
         and _within(hrm.lineage.origin.view(), NO_ROW, size)
+        and _within(hrm.superseded.owner.view(), 0, size)
+        and _within(hrm.superseded.origin.view(), 0, size)
+        and _within(hrm.journal.cites.origin.view(), NO_ROW, size)
         and _within(hrm.journal.cites.owner.view(), 0, len(hrm.journal))
         and _within(rows.arousal.view(), 0, 1.01)
         and _within(passages.first.view(), 0, len(passages.row) + 1 - counts)

@@ -1,16 +1,17 @@
 """The periods that an English query names: "in May 2023", "on 3 June", "last week".
 
 A month or a year counts only where the words around it make it a date, so "May I ask" and
-"port 2023" name nothing. Days begin at midnight UTC.
+"port 2023" name nothing. Days begin at midnight in the given zone.
 """
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from dateutil.relativedelta import relativedelta
 
-from reverie.protocol.times import from_datetime, to_datetime
+from reverie.protocol.times import from_datetime
+from reverie_engine.zones import in_zone
 
 Period = tuple[int, int]  # its first microsecond, and the one after its last
 
@@ -53,16 +54,18 @@ _MAY_BE_A_DATE = re.compile(
 )
 
 
-def named_periods(query: str, clock: int) -> list[Period]:
+def named_periods(query: str, clock: int, zone: tzinfo = UTC) -> list[Period]:
     text = " ".join(query.lower().split())
     if not _MAY_BE_A_DATE.search(text):
         return []
-    today = to_datetime(clock).replace(hour=0, minute=0, second=0, microsecond=0)
+    local = in_zone(clock, zone)
+    today = _date(local.year, local.month, local.day)  # on the wall's calendar, as all dates here
     periods: list[Period] = []
     for match in _DATE.finditer(text):
         try:
             for start, length in _periods(match.groupdict(), today):
-                periods.append((from_datetime(start), from_datetime(start + length)))
+                first, after = (own.replace(tzinfo=zone) for own in (start, start + length))
+                periods.append((from_datetime(first), from_datetime(after)))
         except (ValueError, OverflowError):  # such as 31 June
             continue
     return periods[:_MAX_PERIODS]

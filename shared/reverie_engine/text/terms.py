@@ -1,9 +1,9 @@
 """The keywords of a text, as 64-bit codes.
 
 Letter case and accents are dropped, English words are stemmed, and function words are left out.
-A joined token such as `ERR-4711` or a path counts both whole and in parts. Scripts without spaces
-count by single characters and pairs. Snapshots store these codes, so a change here needs a new
-`FOLD_VERSION`.
+A joined token such as `ERR-4711`, `getUser` or a path counts both whole and in parts. Scripts
+without spaces count by single characters and pairs. Snapshots store these codes, so a change here
+needs a new `FOLD_VERSION`.
 """
 
 import re
@@ -16,6 +16,7 @@ import Stemmer
 from numpy.typing import NDArray
 
 from reverie.protocol.ids import code_of
+from reverie_engine.text import changes
 
 STOP_WORDS = frozenset(
     """
@@ -43,7 +44,7 @@ _FILLER = re.compile(
 
 # Traits of a text travel among its codes as these small numbers, so finding them costs nothing.
 FIRST_PERSON, TELLS_TIME, HAS_QUESTION, SUBSTANCE = 1, 2, 4, 8
-_TRAIT_LIMIT = 16
+_TRAIT_LIMIT = 256
 _TRAIT_PATTERNS = {
     FIRST_PERSON: re.compile(r"\b(i|im|ive|me|my|we|our)\b"),
     TELLS_TIME: re.compile(
@@ -52,7 +53,7 @@ _TRAIT_PATTERNS = {
         r"|july|august|september|october|november|december|(19|20)\d\d)\b"
     ),
     HAS_QUESTION: re.compile("[?？؟]"),
-}
+} | changes.TRAITS
 
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _UNSPACED = re.compile(
@@ -62,6 +63,8 @@ _UNSPACED = re.compile(
 # Indic vowel signs are marks, which \w leaves out.
 _WORD = re.compile(r"(?:[^\W_]|[\u0900-\u0963\u0966-\u0dff])+")
 _JOINED = re.compile(r"[^\W_]+(?:[-./@:_\\+#]+[^\W_]+)*(?:\+\+|#)?")
+_CAMEL_CASE = re.compile(r"\b(?=\w{0,60}?(?:[a-z][A-Z]|[A-Z]{2}[a-z]{2}))\w{3,80}\b", re.ASCII)
+_HUMP = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+")
 _SENTENCE = re.compile(
     r"(?=[^\s.!?。！？])(?:\b(?:Dr|Mrs?|Ms|St|[ap]\.m|e\.g|i\.e)\.|[^\n.!?。！？]|[.!?](?=[^\s.!?]))*+"
     r"[.!?。！？]*"
@@ -106,6 +109,9 @@ def keywords(text: str) -> Iterator[str]:
             continue
         yield from (_stem(word) for word in _WORD.findall(run) if word not in STOP_WORDS)
         yield from (joined for joined in _JOINED.findall(run) if not joined.isalnum())
+    for name in _CAMEL_CASE.findall(text):
+        parts = (part.lower() for part in _HUMP.findall(name))
+        yield from (_stem(part) for part in parts if part not in STOP_WORDS)
 
 
 class _Codes(dict[str, bytes]):

@@ -10,10 +10,10 @@ from reverie.protocol import times
 from reverie.protocol.admin import SubstrateStatus
 from reverie.protocol.events import moment_of
 from reverie_engine.files import whole_file
-from reverie_engine.hrm.view import Scope, View
+from reverie_engine.hrm.view import View
 from reverie_engine.log import streams
 from reverie_engine.log.bus import open_bus
-from reverie_engine.reading.views import memories_at
+from reverie_engine.reading.views import memories_in
 from reverie_engine.storage import substrate_history
 from reverie_engine.substrate.collective import CLASSES
 from reverie_services.cli.output import print_fields, print_json, print_result, print_table
@@ -44,12 +44,13 @@ async def restore(arguments: argparse.Namespace) -> None:
 
 async def backfill(arguments: argparse.Namespace) -> None:
     hrm, _ = await load_agent(arguments, vectors=False)
-    facts = np.flatnonzero(View(hrm, times.now(), Scope(allow_future=True)).facts)
+    view = View(hrm, times.now())
+    facts = np.flatnonzero(view.facts)
     absorbed = 0
     async with open_bus(arguments.nats_url) as bus:
         collective, _ = await substrate_history.load(bus, observer=Bars())
         for start in range(0, len(facts), 1000):
-            memories = memories_at(hrm.rows, facts[start : start + 1000])
+            memories = memories_in(view, facts[start : start + 1000])
             waves = [contributing.wave_of(hrm.agent, memory) for memory in memories]
             new = [wave for wave in waves if not collective.has(wave)]
             await contributing.contribute(bus, new)

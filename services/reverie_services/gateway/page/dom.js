@@ -32,6 +32,12 @@ export function surface(canvas) {
   return [context, width, height];
 }
 
+function standing(memory) {
+  if (memory.superseded_by) return "superseded";
+  if (memory.outdated_by) return "may be outdated";
+  return !(memory.simulated || memory.dreamed) && Date.parse(memory.occurred_at) > Date.now() + 60_000 && "upcoming";
+}
+
 export function memoryCard(memory, onclick, ...extra) {
   const imagined = memory.simulated || memory.dreamed;
   return h(
@@ -41,6 +47,7 @@ export function memoryCard(memory, onclick, ...extra) {
     h("span", { className: "text" }, memory.content),
     muted(
       imagined && h("span", { className: "badge" }, memory.dreamed ? "dreamed" : "imagined"),
+      standing(memory) && h("span", { className: "badge" }, standing(memory)),
       [shown(memory.occurred_at), memory.source].filter(Boolean).join(" · "),
     ),
   );

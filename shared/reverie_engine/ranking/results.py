@@ -1,0 +1,97 @@
+"""From a scored shortlist to the results: repeats take one place, and successors go first.
+
+Results keep the order of their scores, except that a row brings the one that replaces it to just
+above itself. Both then have the higher score, so scores never rise down the list.
+"""
+
+import numpy as np
+from msgspec import Struct
+
+from reverie.protocol.vectors import Space, Vector
+from reverie_engine.embedding.vectors import QueryVector
+from reverie_engine.hrm.rows import Entry, Record
+from reverie_engine.hrm.tables import Hrm
+from reverie_engine.hrm.view import View
+from reverie_engine.ranking import latest, repeats
+from reverie_engine.ranking.placing import placed
+from reverie_engine.ranking.scan import SMALL_STORE
+from reverie_engine.ranking.search import Query, Ranking, Search
+
+
+class Result(Struct):
+    index: int  # into the ranking
+    score: float
+    repeats: int
+    outdated_by: int | None = None  # an index too, of a result that comes before this one
+
+
+class Results:
+    def __init__(self, search: Search, ranking: Ranking) -> None:
+        self._search, self._ranking = search, ranking
+        table, rows = search.view.hrm.rows, ranking.rows
+        # What is still to come counts from when it was told.
+        self._told = np.minimum(table.occurred_at.view()[rows], table.ts.view()[rows])
+        self._repeats: dict[int, int] = {}
+        self._stand_ins: dict[int, int] = {}
+        self.order = self._without_repeats(search.ordered(ranking))
+
+    def contest(self) -> tuple[list[int], latest.Contest | None]:
+        """The indexes of the best facts, and their contest if they are more than one."""
+        ranking, synthetic = self._ranking, self._search.view.synthetic[self._ranking.rows].tolist()
+        best = [index for index in self.order if not synthetic[index]][: latest.ROWS]
+        columns = ranking.rows, self._told, ranking.evidence, ranking.signals["meaning"]
+        if len(best) < 2:
+            return best, None
+        return best, latest.Contest(self._search.scan, *(column.take(best) for column in columns))
+
+    def first(self, count: int) -> list[Result]:
+        stated = self._stated_successors()
+        best, contest = self.contest()
+        pairs = (
+            ((best[old], best[new]) for old, new in contest.guesses().items()) if contest else ()
+        )
+        guessed = {old: new for old, new in pairs if old not in stated and new not in stated}
+        below: dict[int, list[int]] = {}  # for each stated successor, the rows to put under it
+        for index in self.order[:count]:
+            while index in stated and index not in below.setdefault(stated[index], []):
+                below[stated[index]].append(index)
+                index = stated[index]
+
+        scores = self._ranking.scores
+        return [
+            Result(index, float(scores[lifter]), self._repeats.get(index, 1), guessed.get(index))
+            for index, lifter in [*placed(self.order, guessed | stated, below, count).items()][
+                :count
+            ]
+        ]
+
+    def _without_repeats(self, order: list[int]) -> list[int]:
+        """The best of each set stands for all, and is as recent as the latest of them."""
+        rows, place_of = self._ranking.rows, {index: place for place, index in enumerate(order)}
+        for group in repeats.groups(self._search.view, rows):
+            best = min(group, key=place_of.__getitem__)
+            self._told[best] = self._told[group].max()
+            self._stand_ins |= dict.fromkeys(group, best)
+            known = self._search.repeats.get(int(rows[best]), frozenset())
+            self._repeats[best] = len(known | set(rows[group].tolist()))
+        return [index for index in order if self._stand_ins.get(index, index) == index]
+
+    def _stated_successors(self) -> dict[int, int]:
+        view = self._search.view
+        if not view.has_successors:
+            return {}
+        rows = self._ranking.rows.tolist()
+        index_of = {row: self._stand_ins.get(index, index) for index, row in enumerate(rows)}
+        pairs = ((index, view.successor(rows[index])) for index in self.order)
+        return {index: index_of[row] for index, row in pairs if row in index_of}
+
+
+def warm_up(space: Space) -> None:
+    """Compiles every kernel, which would otherwise delay the first recalls by seconds."""
+    hrm, vector = Hrm("warm", space), Vector(bytes([1]) * space.dimensions, 0.05)
+    for name in ("warm", "warmer"):
+        record = Record(name, conversation="warm")
+        hrm.add(Entry(name, 0, 0, 0, record, content=name, vectors=[vector]))
+    search = Search(View(hrm, 0), Query("warm-1 today"))
+    search.scan.size = SMALL_STORE + 1
+    Results(search, search.rank(QueryVector(np.ones(space.dimensions, np.float32)))).first(1)
