@@ -48,6 +48,7 @@ bench-install: install nats
 
 fit: bench-install
 	.venv/bin/python -m benchmarks.fit
+	.venv/bin/python -m benchmarks.fit_latest
 
 bench: bench-install
-	for part in corpus quality speed replay simulation interfaces plot; do .venv/bin/python -m benchmarks.$$part || exit; done
+	for part in corpus quality current speed replay simulation interfaces plot; do .venv/bin/python -m benchmarks.$$part || exit; done

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,11 +14,20 @@ FITTED_BEAM = {"1", "4", "7", "10", "13", "16", "19"}  # the other chats are kep
 
 
 @dataclass
+class Question:
+    query: str
+    kind: str
+    right: set[str]
+    stale: set[str] = field(default_factory=set)
+
+
+@dataclass
 class Conversation:
     dataset: str
     name: str
     memories: list[dict]
     questions: list[tuple[str, set[str]]]  # each with the ids of its evidence
+    changes: list[Question] = field(default_factory=list)  # about facts that may have changed
 
     @property
     def fitted(self) -> bool:
@@ -36,6 +45,18 @@ def folder() -> Path:
 def conversations() -> list[Conversation]:
     locomo = [_locomo(path) for path in sorted((folder() / "locomo").glob("*.json"))]
     return locomo + [_beam(path.parent) for path in sorted(folder().glob("beam/*/chat.json"))]
+
+
+def timelines() -> list[Conversation]:
+    found = []
+    for path in sorted((folder() / "timelines").glob("*.json")):
+        raw = json.loads(path.read_text())
+        asked = [
+            Question(one["query"], one["kind"], {*one.get("right", ())}, {*one.get("stale", ())})
+            for one in raw["questions"]
+        ]
+        found.append(Conversation("timeline", path.stem, raw["memories"], [], asked))
+    return found
 
 
 def _locomo(path: Path) -> Conversation:
@@ -72,7 +93,13 @@ def _beam(path: Path) -> Conversation:
         for group in groups.values()
         for question in group
     ]
-    return _conversation("beam", path.name, memories, asked)
+    chat = _conversation("beam", path.name, memories, asked)
+    for question in groups["knowledge_update"]:
+        ids = question["source_chat_ids"]
+        new, old = ({*_flat(ids.get(part) or [])} for part in ("updated_info", "original_info"))
+        if new and old:
+            chat.changes.append(Question(question["question"], "update", new, old - new))
+    return chat
 
 
 def _utc(text: str, form: str) -> datetime:

@@ -51,7 +51,8 @@ class Lance:
             "vector": pyarrow.FixedSizeListArray.from_arrays(vectors, len(rows[0][1])),
         }
         self._table = self._database.create_table("memories", pyarrow.table(data))
-        self._table.create_index(metric="cosine")
+        if len(rows) >= 256:  # the fewest that its index can be trained on
+            self._table.create_index(metric="cosine")
         self._table.create_fts_index("text")
 
     def recall(self, query: str) -> list:
@@ -94,6 +95,7 @@ class Mem0:
         self._memory = Memory.from_config(
             {
                 "llm": unused,
+                "history_db_path": str(folder / "history.db"),
                 "embedder": unused,
                 "vector_store": {"provider": "qdrant", "config": store},
             }
@@ -109,3 +111,6 @@ class Mem0:
     def load(self, rows: Rows) -> None:
         messages = [{"role": "user", "content": fields["content"]} for fields, _ in rows]
         assert len(self._memory.add(messages, user_id="a", infer=False)["results"]) == len(rows)
+
+    def recall(self, query: str) -> list[dict]:
+        return self._memory.search(query, filters={"user_id": "a"}, top_k=10)["results"]

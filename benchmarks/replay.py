@@ -21,7 +21,7 @@ from reverie.protocol.vectors import DEFAULT_SPACE
 from reverie_engine.embedding.vectors import QueryVector, dequantise
 from reverie_engine.log import streams
 from reverie_engine.log.bus import Bus
-from reverie_engine.ranking.search import warm_up
+from reverie_engine.ranking.results import warm_up
 from reverie_engine.reading.recall import PreparedRecall
 from reverie_engine.reading.views import view_of
 from reverie_engine.storage import substrate_history
