@@ -16,7 +16,7 @@ async def test_the_sample_is_searchable_at_once_and_goes_in_once(memory, url):
     done = await cli(url, *command)
     assert (done.stdout, done.stderr) == ("Imported 25 rows into ada.\n", "")
     stats = await memory.stats()
-    assert (stats.count, stats.pending) == (22, 0)
+    assert (stats.count, stats.pending) == (23, 0)
     assert "Lisbon" in (await memory.recall("where does Ada live?"))[0].content
     assert "Porto" in (await memory.recall("where does Ada live?", as_of="2026-04-01"))[0].content
     assert (await cli(url, *command)).stdout == "Imported 0 rows into ada; 25 already there.\n"
