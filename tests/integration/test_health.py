@@ -11,7 +11,7 @@ import pytest
 
 import reverie
 from chaos.system import Service
-from clusters import cluster
+from clusters import start_cluster
 from reverie_engine.hrm.rows import Rows
 from reverie_engine.log import lease, streams
 from reverie_engine.log.bus import open_bus
@@ -45,11 +45,8 @@ async def test_a_missing_shard_is_red(url, bus, monkeypatch):
 
 
 async def test_a_stream_whose_only_node_is_dead_is_red(tmp_path):
-    servers = cluster(tmp_path)
-    url = ",".join(server.url for server in servers.values())
     with ExitStack() as stack:
-        for server in servers.values():
-            stack.enter_context(server)
+        servers, url = start_cluster(tmp_path, stack)
         async with services(url, "recall", "gateway"), open_bus(url) as bus:
             info = await bus.jetstream(f"STREAM.INFO.{streams.MEMORY}")
             servers[info["cluster"]["leader"]].kill()

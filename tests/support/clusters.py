@@ -23,14 +23,19 @@ def cluster(folder):
     }
 
 
+def start_cluster(folder, stack):
+    """The servers by name, which run until the stack closes, and their URL."""
+    servers = cluster(folder)
+    for server in servers.values():
+        stack.enter_context(server)
+    return servers, ",".join(server.url for server in servers.values())
+
+
 @asynccontextmanager
 async def running_cluster(folder):
     """The servers, their URL and a bus, once a stream can be placed on all three."""
-    servers = cluster(folder)
-    url = ",".join(server.url for server in servers.values())
     with ExitStack() as stack:
-        for server in servers.values():
-            stack.enter_context(server)
+        servers, url = start_cluster(folder, stack)
         async with open_bus(url) as bus:
             await answered(bus, "STREAM.CREATE.PROBE", {"name": "PROBE", "num_replicas": 3})
             yield servers, url, bus

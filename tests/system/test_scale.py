@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, ExitStack
 import reverie
 from chaos.system import Service
 from chaos.workload import Worker
-from clusters import cluster
+from clusters import start_cluster
 from reverie_engine.log import streams, tail
 from reverie_engine.log.bus import open_bus
 from reverie_engine.serving.sharding import Shard
@@ -86,11 +86,8 @@ async def test_idle_agents_leave_memory_and_come_back(url, bus, monkeypatch):
 
 
 async def test_a_cluster_rides_out_the_loss_of_a_leader_and_a_replica(tmp_path):
-    servers = cluster(tmp_path)
-    url = ",".join(server.url for server in servers.values())
     with ExitStack() as stack:
-        for server in servers.values():
-            stack.enter_context(server)
+        servers, url = start_cluster(tmp_path, stack)
         replicas = [
             stack.enter_context(
                 Service(name, url, tmp_path / "log", REPLICAS=3, SHARD=f"{shard}/2")

@@ -61,13 +61,14 @@ class PackWriter:
         standings = {row.outdated_by: "seems current" for row in rows}
         standings |= {row.superseded_by: "current" for row in rows}
         leads = [self._lead(row, row.memory_id and standings.get(row.memory_id)) for row in rows]
-        share = self._share([tokens(f'{lead}""\n') for lead in leads], rows)
+        costs = [tokens(f'{lead}""\n') for lead in leads]
+        share = self._share(costs, rows)
         shown: set[str | None] = {None}
-        for row, lead in zip(rows, leads, strict=True):
+        for row, lead, cost in zip(rows, leads, costs, strict=True):
             heading = _SPECULATION if label(row) else self._facts
             if row.superseded_by not in shown or row.outdated_by not in shown:
                 continue
-            budget = min(share, self._room - self._opening(heading) - tokens(f'{lead}""\n'))
+            budget = min(share, self._room - self._opening(heading) - cost)
             text = self._excerpt(row.content, budget, passages.get(row.memory_id or "", (0, 0)))
             if text and self._fit(heading, str(row.occurred_at), lead + json_text(text)):
                 shown.add(row.memory_id)

@@ -96,13 +96,7 @@ class SimulationHandlers:
         view = await self._reads.view(agent, request)
         table = view.hrm.rows
         rows = [row for row in map(view.row_of, request.memory_ids) if row is not None]
-        admitted = [row for row in rows if view.admitted[row]]
-        seen = set(admitted)
-        for row in admitted:  # which grows
-            successor = view.successor(row)
-            if successor is not None and successor not in seen and view.admitted[successor]:
-                seen.add(successor)
-                admitted.append(successor)
+        admitted = view.with_successors([row for row in rows if view.admitted[row]], view.admitted)
         known = [
             name
             for name in request.memory_ids

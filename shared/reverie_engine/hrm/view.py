@@ -224,6 +224,16 @@ class View:
                 return current
         return None
 
+    def with_successors(self, rows: list[int], allowed: Array) -> list[int]:
+        """These rows, and then their successors, each chain as far as the mask allows."""
+        found, seen = list(rows), set(rows)
+        for row in found:  # which grows
+            successor = self.successor(row)
+            if successor is not None and successor not in seen and allowed[successor]:
+                seen.add(successor)
+                found.append(successor)
+        return found
+
     def without_vectors(self, mask: Array) -> tuple[int, Array]:
         """How many of these rows wait for vectors, and the rows whose text the model refused."""
         lacking = np.flatnonzero(mask & (self.hrm.passages.count.view()[: self.size] == 0))

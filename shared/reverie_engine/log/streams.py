@@ -47,7 +47,7 @@ SUBJECTS = {
 # A restore closes a stream to writers by putting this before its subjects.
 CLOSED = "REVERIE.closed."
 
-_OLDEST_SERVER = (2, 10)
+OLDEST_SERVER = (2, 10)  # the first that can fsync a write before it acknowledges it
 _INTERRUPTED = (
     "the server was interrupted as it deleted message %d of %s (%s). Its bytes may stay in the "
     "store's files: `reverie backup`, and a restore into a new data directory, leave them behind"
@@ -109,7 +109,7 @@ def server_version(bus: Bus) -> tuple[int, int]:
 
 def check_server(bus: Bus) -> None:
     major, minor = server_version(bus)
-    if (major, minor) < _OLDEST_SERVER:
+    if (major, minor) < OLDEST_SERVER:
         raise Unavailable(
             f"this is nats-server {major}.{minor}, which can lose acknowledged writes. Reverie "
             "needs 2.10 or later: start a newer one on the same data directory"
@@ -281,7 +281,7 @@ async def _delete_message(bus: Bus, stream: str, seq: int) -> None:
         await bus.jetstream(f"STREAM.MSG.DELETE.{stream}", {"seq": seq})
     except (JetStreamError, TimedOut) as error:
         gone_before = re.search("not found|no message found|EOF", str(error))
-        if not gone_before and server_version(bus) > _OLDEST_SERVER:
+        if not gone_before and server_version(bus) > OLDEST_SERVER:
             log.warning(_INTERRUPTED, seq, stream, error)
         if isinstance(error, TimedOut) or await get_message(bus, stream, seq=seq):
             raise

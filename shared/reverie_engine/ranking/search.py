@@ -121,12 +121,7 @@ class Search:
         """A successor may share nothing with the query."""
         if not self.view.has_successors:
             return rows
-        found = set(rows.tolist())
-        for row in rows.tolist():
-            while (row := self.view.successor(row)) is not None and row not in found:
-                if not self.view.recallable[row]:
-                    break
-                found.add(row)
+        found = self.view.with_successors(rows.tolist(), self.view.recallable)
         return np.array(sorted(found), rows.dtype)
 
     def _cut(self, rows: Array, scores: Array) -> Array:

@@ -10,9 +10,9 @@ import platformdirs
 
 from reverie.protocol.errors import Unavailable
 from reverie_engine import settings
+from reverie_engine.log.streams import OLDEST_SERVER
 
 NAME = "nats-server"
-_OLDEST = (2, 10)  # the first that can fsync a write before it acknowledges it
 _SYSTEM_FOLDER = "/usr/sbin"  # Debian's choice, which is not on an ordinary user's PATH
 
 
@@ -49,10 +49,10 @@ def check(path: str | Path) -> None:
         said = " ".join((done.stdout + done.stderr).decode(errors="replace").split())
         raise Unavailable(f"{path} does not give a nats-server's version: {said[:200]!r}")
     major, minor = int(version[1]), int(version[2])
-    if (major, minor) < _OLDEST:
+    if (major, minor) < OLDEST_SERVER:
         raise Unavailable(
             f"{path} is version {major}.{minor}, which can lose acknowledged writes in a power "
-            f"cut: Reverie needs {_OLDEST[0]}.{_OLDEST[1]} or later"
+            f"cut: Reverie needs {OLDEST_SERVER[0]}.{OLDEST_SERVER[1]} or later"
         )
 
 
