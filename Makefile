@@ -51,4 +51,4 @@ fit: bench-install
 	.venv/bin/python -m benchmarks.fit_latest
 
 bench: bench-install
-	for part in corpus quality current speed replay simulation interfaces plot; do .venv/bin/python -m benchmarks.$$part || exit; done
+	for part in corpus quality current speed replay simulation upkeep interfaces plot; do .venv/bin/python -m benchmarks.$$part || exit; done

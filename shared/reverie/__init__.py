@@ -6,6 +6,7 @@ from reverie.client.credentials import Credentials
 from reverie.protocol.errors import (
     Busy,
     Damaged,
+    Forbidden,
     InvalidInput,
     NotFound,
     Rejected,
@@ -23,6 +24,7 @@ __all__ = [
     "Client",
     "Credentials",
     "Damaged",
+    "Forbidden",
     "Hit",
     "InvalidInput",
     "Memory",

@@ -9,7 +9,7 @@ from typing import TypeVar
 from reverie.environment import variable
 from reverie.protocol.errors import InvalidInput
 from reverie.protocol.ids import checked_agent
-from reverie.protocol.times import duration
+from reverie.protocol.times import FOREVER, duration, kept_for
 from reverie_engine.zones import zone_named
 
 T = TypeVar("T")
@@ -53,6 +53,11 @@ def _agents(text: str) -> list[str] | None:
     return [checked_agent(name) for name in re.findall(r"[^\s,;]+", text)]
 
 
+def _retention(text: str) -> str:
+    kept_for(text, "the value")
+    return text.lower()
+
+
 def _setting(name: str, parse: Callable[[str], T], default: D) -> Callable[[], T | D]:
     def read() -> T | D:
         text = (variable(name) or "").strip()
@@ -82,7 +87,10 @@ background_agents = _setting("REVERIE_BACKGROUND", _agents, None)
 imagine_interval = _setting("REVERIE_IMAGINE_INTERVAL", seconds, 120.0)
 synthetic_lifetime = _setting("REVERIE_SYNTHETIC_LIFETIME", seconds, 30 * 86_400.0)
 timezone = _setting("REVERIE_TIMEZONE", zone_named, UTC)
+keep_history = _setting("REVERIE_KEEP_HISTORY", _retention, FOREVER)
+keep_memories = _setting("REVERIE_KEEP_MEMORIES", _retention, FOREVER)
 idle_before = {
+    "prune": _setting("REVERIE_PRUNE_IDLE", seconds, 30.0),
     "imagine": _setting("REVERIE_IMAGINE_IDLE", seconds, 60.0),
     "wander": _setting("REVERIE_WANDER_IDLE", seconds, 300.0),
     "nrem": _setting("REVERIE_NREM_IDLE", seconds, 900.0),

@@ -77,6 +77,24 @@ async def test_an_agent_can_neither_see_nor_reach_another(urls):
         assert (await bo.stats()).count == 1
 
 
+async def test_an_agent_searches_another_only_by_its_grant(urls):
+    async with (
+        reverie.connect(urls["agent-ada"], agent="ada", timeout=1) as ada,
+        reverie.connect(urls["agent-bo"], agent="bo") as bo,
+    ):
+        await bo.remember("Bo's secret")
+        with pytest.raises(reverie.Forbidden):
+            await ada.recall("secret", also=["bo"])
+        for refused in (
+            ada.agent("bo").share(["ada"]),
+            ada.agent("bo").search_step("bo", {"query": "x"}),
+        ):
+            with pytest.raises(reverie.Unavailable):
+                await refused
+        await bo.share(["ada"])
+        assert (await ada.recall("secret", also=["bo"]))[0].agent == "bo"
+
+
 @pytest.mark.parametrize(
     "target",
     [

@@ -34,8 +34,9 @@ def configuration(passwords: dict[str, str]) -> str:
             "mappings": mappings,
         }
     }
-    # Only the replay service may say that messages were erased.
-    permissions = {"publish": {"deny": [subjects.memory_event("*", "erased")]}}
+    # Only the replay service may say that messages were erased, and what stands in for them.
+    denied = [subjects.memory_event("*", kind) for kind in ("erased", "stand_in")]
+    permissions = {"publish": {"deny": denied}}
     for user, password in passwords.items():
         if user != SERVICES:
             own = everything if user == APPLICATION else _reachable(user.removeprefix("agent-"))

@@ -11,6 +11,7 @@ from reverie_engine.importing.reader import EventReader
 from reverie_engine.text.quoting import json_text
 from reverie_services.cli.options import client_for
 from reverie_services.cli.output import note
+from reverie_services.cli.undoing import tell_undo
 from reverie_services.cli.uploading import ImportReport, Upload
 
 _ERRORS_PRINTED = 20
@@ -20,6 +21,7 @@ async def run(arguments: argparse.Namespace) -> int:
     names = _file_names(arguments)
     report = ImportReport()
     async with client_for(arguments) as client:
+        before = (await client.stats()).seq
         try:
             for name in names:
                 with _open(name) as file:
@@ -38,6 +40,8 @@ async def run(arguments: argparse.Namespace) -> int:
             ) from None
         finally:
             _print_notes(report)
+            if report.imported:
+                tell_undo(arguments, before)
     print(json_text(report) if arguments.json else _summary(report, client.agent_id))
     return 1 if report.failed else 0
 
@@ -67,6 +71,8 @@ def _print_notes(report: ImportReport) -> None:
     if report.unembedded:
         count = f"{report.unembedded:,} of the agent's texts"
         note(f"The model refused {count}, which match by keyword only. Recall's log names them.")
+    if report.duplicates and not report.imported:
+        note("A row goes in only once. If it was forgotten since, see `unforget` and `rollback`.")
     if report.ignored:
         note(f"Ignored, as no event has such a field: {', '.join(report.ignored)}")
 

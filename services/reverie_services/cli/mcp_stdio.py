@@ -43,7 +43,9 @@ class Backend:
 
             url = await join_or_start(self._arguments.data_dir)
         try:
-            return await self._stack.enter_async_context(connect(url, agent=self._agent))
+            return await self._stack.enter_async_context(
+                connect(url, agent=self._arguments.agent, user=self._arguments.user)
+            )
         except OSError as error:
             raise Unavailable(str(error)) from None
 

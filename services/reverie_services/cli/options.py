@@ -7,12 +7,30 @@ from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import TypeAlias
 
-from reverie import Client, connect
+from reverie import Client, InvalidInput, connect
 from reverie.environment import DEFAULT_URL
 from reverie.protocol import times
 from reverie.protocol.ids import agent_for
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+class _Once(argparse.Action):
+    """Stores a value, and refuses a second, which argparse would let replace the first."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        arguments: argparse.Namespace,
+        value: object,
+        flag: str | None = None,
+    ) -> None:
+        given = vars(arguments).setdefault("_given", set())
+        if self.dest in given and flag:
+            advice = ". To search several agents, use --also" if flag == "--agent" else ""
+            raise InvalidInput(f"{flag} is given twice, and takes one value{advice}")
+        given.add(self.dest)
+        setattr(arguments, self.dest, value)
 
 
 def add_command(
@@ -28,6 +46,7 @@ def add_command(
     parser = commands.add_parser(
         name, help=summary, description=summary, aliases=aliases, allow_abbrev=False
     )
+    parser.register("action", None, _Once)
     parser.set_defaults(run=partial(_load_and_run, run) if isinstance(run, str) else run)
     parser.add_argument(
         "--nats-url", metavar="URL", help=f"default: REVERIE_NATS_URL, else {DEFAULT_URL}"
@@ -62,7 +81,8 @@ def chosen_agent(arguments: argparse.Namespace) -> str | None:
 
 
 def client_for(arguments: argparse.Namespace) -> AbstractAsyncContextManager[Client]:
-    return connect(arguments.nats_url, agent=chosen_agent(arguments))
+    agent, user = getattr(arguments, "agent", None), getattr(arguments, "user", None)
+    return connect(arguments.nats_url, agent=agent, user=user)
 
 
 def time_text(text: str) -> str:

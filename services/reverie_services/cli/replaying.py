@@ -41,6 +41,8 @@ async def load_agent(arguments: argparse.Namespace, **how: bool) -> tuple[Hrm, P
 
 async def export(arguments: argparse.Namespace) -> None:
     hrm, _ = await load_agent(arguments, vectors=False, salvage=arguments.salvage)
+    if horizon := hrm.progress.horizon:
+        note(f"History before {times.format_time(horizon.ts)} has been pruned, and is not in this.")
     for event in accepted_events(hrm):
         print_json(event)
 
@@ -56,8 +58,10 @@ async def replay(arguments: argparse.Namespace) -> None:
     clock = hrm.progress.clock(times.now()) if to is None else to
     if to is not None:
         view = View(hrm, clock, Scope(as_of=to))
-        hrm = hrm.rebuilt(view.happened, view.skipped, view.entries)
-        hrm.progress = Progress(seq=view.seq, clock_went_back=hrm.progress.clock_went_back)
+        happened = np.pad(view.happened, (0, len(hrm.rows) - view.size))
+        hrm, whole = hrm.rebuilt(happened, view.skipped, view.entries), hrm.progress
+        hrm.progress = Progress(view.seq, clock_went_back=whole.clock_went_back)
+        hrm.progress.horizon, hrm.progress.rollbacks = whole.horizon, whole.rollbacks
     await _embed_pending(hrm)
     stamp = "" if to is None else f"-{times.to_datetime(to):%Y%m%d-%H%M}"
     name = arguments.out or f"{hrm.agent}{stamp}.hrm"

@@ -5,7 +5,7 @@ from datetime import tzinfo
 
 from msgspec import Struct, structs
 
-from reverie.protocol import simulation, worlds
+from reverie.protocol import simulation, upkeep, worlds
 from reverie.protocol.admin import Agents, Rejections
 from reverie.protocol.reads import Changes, GetReply, Hit, Listed, Recalled, Revision, Versions
 from reverie.protocol.times import now, to_datetime
@@ -72,7 +72,11 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
             skipped = [(r.seq, r.stored_at, r.agent, r.kind, r.reason) for r in reply.rejected]
             _print_rows(("seq", "stored", "agent", "kind", "reason"), skipped, "None rejected.")
         case Agents():
-            _print_rows(("agent", "memories"), list(reply.counts.items()), "No agents yet.")
+            width = 2 + bool(reply.names)
+            agents = [(a, n, reply.names.get(a))[:width] for a, n in reply.counts.items()]
+            _print_rows(("agent", "memories", "name")[:width], agents, "No agents yet.")
+        case upkeep.Readers():
+            _print_rows(("reader",), [[name] for name in reply.readers], "Shared with nobody.")
         case Written():
             print_fields({"memory_id": reply.memory_id, "seq": reply.seq})
             if reply.similar:
@@ -88,6 +92,10 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
             print_fields({name: v for name, v in fields.items() if name not in ("view", "queued")})
     if getattr(request, "dry_run", False):
         note("Dry run: nothing changed.")
+    if getattr(reply, "pruned", False):
+        note("Its earlier versions have been pruned.")
+    if getattr(reply, "prunable", 0):
+        note("What is prunable goes for good once the agent is idle, or at `reverie prune`.")
     if cursor := getattr(reply, "cursor", None):
         note(f"There is more: --cursor={cursor}")
     for reason in getattr(reply, "degraded", ()):
@@ -135,5 +143,7 @@ def _labelled(memory: Memory) -> str:
         label += "[may be outdated] "
     if memory.occurred_at > max(memory.ts, to_datetime(now())) and not label:
         label = "[upcoming] "
+    if isinstance(memory, Hit) and memory.agent:
+        label = f"[{memory.agent}] {label}"
     repeats = f" (×{memory.repeats})" if isinstance(memory, Hit) and memory.repeats > 1 else ""
     return label + memory.content + repeats

@@ -19,13 +19,14 @@ from reverie.protocol.writes import Selection, Written
 from reverie_engine.importing import spellings
 from reverie_engine.log.bus import open_bus
 from reverie_engine.serving.status import service_status
+from reverie_services.cli import undoing
 from reverie_services.cli.options import Commands, add_agent, add_command, client_for, time_text
 from reverie_services.cli.output import note, print_json
 from reverie_services.cli.replies import print_reply
 
 # These are behind other commands: `import`, `events rejected` and `substrate`.
 _HIDDEN_VERBS = re.compile("append|.*rejected|substrate.*|constellation")
-_NAME_LISTS = ("tags", "derived_from", "supersedes")
+_NAME_LISTS = ("tags", "derived_from", "supersedes", "also", "readers")
 # Fields that may also be given without their option's name, in this order.
 _BARE = {
     "remember": ["content"],
@@ -51,18 +52,15 @@ def register(commands: Commands) -> None:
             add_agent(parser, or_file=name in READ_VERBS)
         if name == "remember":
             parser.add_argument("--substrate", action="store_true", help="also add it as a wave")
+        if name == "rollback":
+            parser.add_argument("-y", "--yes", action="store_true", help="do not ask first")
         # Inspecting every request type would double the time that a command takes to start.
         if {name, name.replace("_", "-")} & set(sys.argv[1:2]):
             _add_fields(parser, verb)
 
 
 async def run(verb: Verb[..., Any], arguments: argparse.Namespace) -> None:
-    given = {
-        name: value
-        for name in verb.request.__struct_fields__
-        for value in (getattr(arguments, f"bare_{name}", None), getattr(arguments, name))
-        if value is not None
-    }
+    given = _given(verb, arguments)
     if verb.request is Selection:
         _refuse_empty(arguments)
     given |= {name: [*filter(None, given[name])] for name in _NAME_LISTS if name in given}
@@ -71,15 +69,42 @@ async def run(verb: Verb[..., Any], arguments: argparse.Namespace) -> None:
         reply = _read_file(arguments.file, verb.name, request)
     else:
         async with client_for(arguments) as client:
-            reply = await client.call(verb, request)
-            if verb.name == "erase" and not arguments.dry_run:
-                await _wait_for_erasure(client)
-            if getattr(arguments, "substrate", False):
-                await _absorb(client, reply, arguments.nats_url)
+            reply = await _call(client, verb, request, arguments)
     if arguments.json:
         print_json(reply)
     else:
         print_reply(reply, request)
+
+
+def _given(verb: Verb[..., Any], arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {}
+    for name in verb.request.__struct_fields__:
+        bare, named = getattr(arguments, f"bare_{name}", None), getattr(arguments, name)
+        if bare is not None and named is not None:
+            raise InvalidInput(f"{name} is given twice: alone, and as --{name.replace('_', '-')}")
+        if bare is not None or named is not None:
+            given[name] = bare if named is None else named
+    return given
+
+
+async def _call(
+    client: Client, verb: Verb[..., Any], request: Any, arguments: argparse.Namespace
+) -> Any:
+    """The reply, after whatever the command does around its verb."""
+    if verb.name == "rollback":
+        return await undoing.roll_back(client, request, arguments)
+    if verb.name == "forget" and not (request.memory_id or request.dry_run):
+        before = (await client.stats()).seq
+        ended = await client.call(verb, request)
+        if ended.count:
+            undoing.tell_undo(arguments, before)
+        return ended
+    reply = await client.call(verb, request)
+    if verb.name in ("erase", "prune") and not request.dry_run:
+        await _wait_for_erasure(client)
+    if getattr(arguments, "substrate", False):
+        await _absorb(client, reply, arguments.nats_url)
+    return reply
 
 
 def _refuse_empty(arguments: argparse.Namespace) -> None:

@@ -7,6 +7,7 @@ neither start a line of its own nor get outside its quotes to pose as a label or
 import re
 from datetime import datetime, tzinfo
 
+from reverie.protocol.searching import Span
 from reverie.protocol.simulation import Express, Expressed, Pack
 from reverie.protocol.times import from_datetime
 from reverie.protocol.views import Viewpoint
@@ -23,12 +24,23 @@ _LEAST_CLIPPED_TOKENS = 16
 _LEAST_SHARE = 40  # tokens: below this, fewer rows are better than shorter ones
 _PASSAGE_WORTH = 1.5  # in words that are shared with the query
 
+Key = tuple[str | None, str | None]  # two agents may use one id
+
 
 def tokens(text: str) -> int:
     """An estimate that is above what common tokenizers count for ordinary text."""
     size = len(text.encode())
     pieces = len(_PIECE.findall(text)) + len(_UUID.findall(text)) * 8
     return max(pieces + (size - len(text)) // 2, -(-size * 2 // 7))
+
+
+def key_of(row: Expressed) -> Key:
+    return row.agent, row.memory_id
+
+
+def correction_of(row: Expressed) -> Key | None:
+    name = row.superseded_by or row.outdated_by
+    return (row.agent, name) if name else None
 
 
 def label(row: Expressed) -> str | None:
@@ -41,7 +53,10 @@ def label(row: Expressed) -> str | None:
 class PackWriter:
     """Takes lines in order of worth while they fit, and lays them out by section."""
 
-    def __init__(self, request: Express, view: Viewpoint, now: datetime, zone: tzinfo) -> None:
+    def __init__(
+        self, agent: str, request: Express, view: Viewpoint, now: datetime, zone: tzinfo
+    ) -> None:
+        self._agent = agent
         self._pack = Pack(request.tense, "", [], [], 0, view)
         self._room, self._now, self._zone = request.max_tokens, now, zone
         self._asked = set(terms.terms_of(request.query or ""))
@@ -55,23 +70,23 @@ class PackWriter:
         if self._fit(_RULES, "", f"- {json_text(rule.statement)}"):
             self._pack.rules.append(rule)
 
-    def add_rows(self, rows: list[Expressed], passages: dict[str, tuple[int, int]]) -> None:
+    def add_rows(self, rows: list[Expressed], passages: dict[Key, Span]) -> None:
         """A superseded row goes in only after its successor, which must come before it here."""
         rows = _without_repeats(rows)
-        standings = {row.outdated_by: "seems current" for row in rows}
-        standings |= {row.superseded_by: "current" for row in rows}
-        leads = [self._lead(row, row.memory_id and standings.get(row.memory_id)) for row in rows]
+        standings = {correction_of(row): "seems current" for row in rows if row.outdated_by}
+        standings |= {correction_of(row): "current" for row in rows if row.superseded_by}
+        leads = [self._lead(row, standings.get(key_of(row))) for row in rows]
         costs = [tokens(f'{lead}""\n') for lead in leads]
         share = self._share(costs, rows)
-        shown: set[str | None] = {None}
+        shown: set[Key | None] = {None}
         for row, lead, cost in zip(rows, leads, costs, strict=True):
             heading = _SPECULATION if label(row) else self._facts
-            if row.superseded_by not in shown or row.outdated_by not in shown:
+            if correction_of(row) not in shown:
                 continue
             budget = min(share, self._room - self._opening(heading) - cost)
-            text = self._excerpt(row.content, budget, passages.get(row.memory_id or "", (0, 0)))
+            text = self._excerpt(row.content, budget, passages.get(key_of(row), (0, 0)))
             if text and self._fit(heading, str(row.occurred_at), lead + json_text(text)):
-                shown.add(row.memory_id)
+                shown.add(key_of(row))
                 row.content = text
                 self._pack.memories.append(row)
 
@@ -114,7 +129,8 @@ class PackWriter:
         when = f"{self._local(row.occurred_at):%Y-%m-%d}" if row.occurred_at else "undated"
         speaker = f" from {json_text(row.source)}" if row.source else ""
         name = f", id {json_text(row.memory_id)}" if row.memory_id else ""
-        return f"- {marks}{when}{speaker}{name}: "
+        owner = f" in {json_text(row.agent)}" if row.agent not in (None, self._agent) else ""
+        return f"- {marks}{when}{speaker}{name}{owner}: "
 
     def _share(self, leads: list[int], rows: list[Expressed]) -> int:
         """The most tokens of one text: long ones divide what the short ones leave."""
@@ -149,11 +165,11 @@ class PackWriter:
 
 def _without_repeats(rows: list[Expressed]) -> list[Expressed]:
     """A row that another names as its successor stays, even if it is a repeat."""
-    named = {name for row in rows for name in (row.superseded_by, row.outdated_by) if name}
+    named = set(map(correction_of, rows))
     seen, kept = set(), []
     for row in rows:
         gist = label(row), *re.findall(r"[^\s.,!]+", row.content.casefold())
-        if gist not in seen or row.memory_id in named:
+        if gist not in seen or key_of(row) in named:
             kept.append(row)
         seen.add(gist)
     return kept

@@ -10,6 +10,7 @@ from reverie.client.client import Client
 from reverie.protocol import times
 from reverie.protocol.events import moment_of
 from reverie.protocol.reads import Hit
+from reverie.protocol.searching import Span
 from reverie.protocol.simulation import Candidate, Express, Expressed, Pack
 from reverie.protocol.verbs import Verbs
 from reverie.protocol.views import MAX_K, Memory, Viewpoint, view_fields
@@ -17,7 +18,7 @@ from reverie_engine.log.bus import Bus
 from reverie_engine.ranking.placing import placed
 from reverie_engine.reading.views import zone_of
 from reverie_engine.serving.server import Server
-from reverie_services.express.pack import PackWriter, label
+from reverie_services.express.pack import Key, PackWriter, correction_of, key_of, label
 from reverie_services.express.rules import ApprovedRules
 
 _TOKENS_A_ROW = 55
@@ -28,7 +29,7 @@ class _Found(Struct):
     rows: list[Expressed]  # best first
     view: Viewpoint
     degraded: list[str] = []
-    passages: dict[str, tuple[int, int]] = {}
+    passages: dict[Key, Span] = {}
 
 
 async def express(bus: Bus, agent: str, request: Express) -> Pack:
@@ -42,7 +43,7 @@ async def express(bus: Bus, agent: str, request: Express) -> Pack:
         asking.cancel()
     # A clock that is set ahead does not make a plan a thing that has happened.
     now = min(found.view.at, _latest_now())
-    writer = PackWriter(request, found.view, now, zone_of(request))
+    writer = PackWriter(agent, request, found.view, now, zone_of(request))
     for rule in await rules.bearing_on(found.rows):
         writer.add_rule(rule)
     rows = [row for row in found.rows if request.tense != "fact" or label(row) is None]
@@ -76,9 +77,13 @@ async def _rows(client: Client, request: Express, view: dict[str, Any]) -> _Foun
         return await _checked(client, request, view)
     if request.query:
         floor = request.min_similarity
-        reply = await client.relevant(request.query, count, min_similarity=floor, **view)
+        reply = await client.relevant(
+            request.query, count, min_similarity=floor, also=request.also, **view
+        )
         rows = [_from_memory(hit, hit.score) for hit in reply.found]
-        return _Found(rows, reply.found.view, reply.found.degraded, reply.passages)
+        spans = zip(rows, reply.passages, strict=True)
+        passages = {key_of(row): span for row, span in spans if span}
+        return _Found(rows, reply.found.view, reply.found.degraded, passages)
     newest = await client.list(count, **view)
     memories = newest.memories
     if any(memory.superseded_by for memory in memories):
@@ -88,27 +93,30 @@ async def _rows(client: Client, request: Express, view: dict[str, Any]) -> _Foun
 
 def _corrections_first(rows: list[Expressed]) -> list[Expressed]:
     """The same rows, with each successor ahead of what it supersedes."""
-    place_of = {row.memory_id: place for place, row in enumerate(rows) if row.memory_id}
-    named = ((place, row.superseded_by or row.outdated_by) for place, row in enumerate(rows))
+    place_of = {key_of(row): place for place, row in enumerate(rows) if row.memory_id}
+    named = enumerate(map(correction_of, rows))
     above = {place: place_of[name] for place, name in named if name in place_of}
     return [rows[place] for place in placed(range(len(rows)), above, {})]
 
 
 async def _checked(client: Client, request: Express, view: dict[str, Any]) -> _Found:
     """Where the store knows a candidate, its word counts: the caller's copy may be stale."""
-    ids = [candidate.memory_id for candidate in request.candidates if candidate.memory_id]
+    own = [one for one in request.candidates if one.agent in (None, client.agent_id)]
+    ids = [candidate.memory_id for candidate in own if candidate.memory_id]
     found = await client.lookup(ids, **view)
     stored, known = {memory.memory_id: memory for memory in found.memories}, set(found.known)
     rows = []
     for candidate in sorted(request.candidates, key=lambda one: -one.score):
-        if candidate.memory_id in stored:
+        ours = candidate.agent in (None, client.agent_id)  # another's id may be one of ours too
+        if ours and candidate.memory_id in stored:
             row = _from_memory(stored[candidate.memory_id], candidate.score)
             row.simulated |= candidate.simulated
             row.dreamed |= candidate.dreamed
             row.outdated_by = candidate.outdated_by if candidate.outdated_by in stored else None
             rows.append(row)
-        elif candidate.memory_id not in known:
+        elif not ours or candidate.memory_id not in known:
             row = _from_candidate(candidate)
+            row.agent = None if ours else candidate.agent
             happened = not label(row) and (row.occurred_at or found.view.at) <= found.view.at
             if request.tense != "replay" or happened:
                 rows.append(row)
@@ -124,7 +132,8 @@ def _from_memory(memory: Memory, score: float) -> Expressed:
     occurred_at = None if misdated else memory.occurred_at
     row = Expressed(memory.memory_id, memory.content, memory.source, occurred_at, *flags, score)
     row.superseded_by = memory.superseded_by
-    row.outdated_by = memory.outdated_by if isinstance(memory, Hit) else None
+    if isinstance(memory, Hit):
+        row.outdated_by, row.agent = memory.outdated_by, memory.agent
     return row
 
 

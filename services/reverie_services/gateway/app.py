@@ -18,9 +18,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from reverie.client.client import Client
 from reverie.protocol.admin import Agents
-from reverie.protocol.decoding import convert
+from reverie.protocol.decoding import convert, decode
 from reverie.protocol.errors import InvalidInput, NotFound, ReverieError
-from reverie.protocol.ids import checked_agent
+from reverie.protocol.ids import agent_for, checked_agent
 from reverie.protocol.verb import Verb
 from reverie_engine.log.bus import Bus
 from reverie_engine.serving.mcp_tools import Context, tool_server
@@ -36,6 +36,18 @@ _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
 ]
+
+
+# What it takes to change each. To share is to let another read, so it takes that right too.
+_SETTINGS = {"retention": ["erase"], "share": ["write", "read"]}
+
+
+def _rights_for_setting(verb: Verb[..., Any], body: bytes) -> list[str]:
+    if verb.name not in _SETTINGS:
+        return []
+    fields = msgspec.structs.asdict(decode(body or b"{}", verb.request))
+    changes = any(value is not None for name, value in fields.items() if name != "event_id")
+    return _SETTINGS[verb.name] if changes else ["read"]
 
 
 def _json(value: object, status: int = 200) -> Response:
@@ -54,6 +66,7 @@ class Gateway:
         self._app: ASGIApp = Starlette(
             routes=[
                 Route("/api/agents/{agent}/{verb}", self._agent_verb, methods=["POST"]),
+                Route("/api/users/{user:path}/{verb}", self._agent_verb, methods=["POST"]),
                 *(Route(path, self._server_verb) for path in documents.SERVER_PATHS),
                 Route("/api/hrm/replay", self._replay),
                 Route("/api/files", self._open_file, methods=["POST"]),
@@ -103,12 +116,16 @@ class Gateway:
         started, grant = time.perf_counter(), self._guard.grant(request)
         if (verb := documents.AGENT_VERBS.get(request.path_params["verb"])) is None:
             raise NotFound(f"unknown verb; use one of {', '.join(documents.AGENT_VERBS)}")
-        agent = checked_agent(request.path_params["agent"])
-        grant.check(agent, verb.access)
+        user = request.path_params.get("user")
+        agent = agent_for(request.path_params.get("agent"), user)
+        if verb.name not in _SETTINGS:
+            grant.check(agent, verb.access)
         status = ReverieError.status  # stands if the error is an unexpected one
         try:
             body = await read_body(request, _JSON, self._bus.max_payload)
-            reply = await Client(self._bus, agent).forward(verb, body)
+            for right in _rights_for_setting(verb, body):
+                grant.check(agent, right)
+            reply = await Client(self._bus, agent, user=user).forward(verb, body)
             status = 200
             return Response(reply, media_type=_JSON)
         except ReverieError as error:
@@ -134,9 +151,10 @@ class Gateway:
         """A limited token gets its own agents in one reply, as a cursor would name another's."""
         while page.cursor and not covers("*"):
             more = await Client(self._bus, None).agents(cursor=page.cursor)
-            page = Agents([], page.counts | more.counts, more.cursor)
+            page = Agents([], page.counts | more.counts, more.cursor, page.names | more.names)
         counts = {agent: count for agent, count in page.counts.items() if covers(agent)}
-        return Agents(list(counts), counts, page.cursor)
+        names = {agent: name for agent, name in page.names.items() if covers(agent)}
+        return Agents(list(counts), counts, page.cursor, names)
 
     async def _replay(self, request: Request) -> Response:
         """The constellation in one piece. Its later pages repeat the first one's view."""

@@ -57,11 +57,13 @@ def openapi() -> dict[str, Any]:
         }
 
     agent = {"name": "agent", "required": True, "schema": _AGENT}
+    user = {"name": "user", "required": True, "schema": {"type": "string"}}
     paths = {
-        f"/api/agents/{{agent}}/{name}": {
-            "post": operation(name, verb.summary, verb.reply, [agent | {"in": "path"}])
+        f"/api/{owner['name']}s/{{{owner['name']}}}/{name}": {
+            "post": operation(name + suffix, verb.summary, verb.reply, [owner | {"in": "path"}])
             | {"requestBody": body(verb.request) | {"required": True}}
         }
+        for owner, suffix in ((agent, ""), (user, "_by_user"))
         for name, verb in AGENT_VERBS.items()
     }
     for path, verb in SERVER_PATHS.items():

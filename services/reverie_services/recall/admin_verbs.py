@@ -24,19 +24,23 @@ class AdminHandlers:
         await self._live.follower.fresh()
         hrms, away = self._live.agents.hrms, self._live.agents.away
         names = sorted(n for n in (*hrms, *away) if is_agent(n) and n > (request.cursor or ""))
-        counts = {
-            name: (away.get(name) or summary_of(hrms[name])).count
-            for name in names[: request.limit + 1]
+        own = {
+            name: away.get(name) or summary_of(hrms[name]) for name in names[: request.limit + 1]
         }
-        return self.join_agents(request, [Agents([], counts, None)])
+        counts = {agent: summary.count for agent, summary in own.items()}
+        users = {agent: summary.name for agent, summary in own.items() if summary.name}
+        return self.join_agents(request, [Agents([], counts, None, users)])
 
     def join_agents(self, request: Page, parts: Sequence[Agents]) -> Agents:
         counts = {name: count for part in parts for name, count in part.counts.items()}
+        users = {name: user for part in parts for name, user in part.names.items()}
         cursors = [part.cursor for part in parts if part.cursor]
         names = [name for name in sorted(counts) if not cursors or name <= min(cursors)]
-        page = paging.fitting(names[: request.limit], self._live.bus.max_payload // 4)
-        more = cursors or len(page) < len(names)
-        return Agents(page, {name: counts[name] for name in page}, page[-1] if more else None)
+        rows = ((name, users.get(name)) for name in names[: request.limit])
+        page = dict(paging.fitting(rows, self._live.bus.max_payload // 4))
+        cursor = max(page) if cursors or len(page) < len(names) else None
+        named = {name: user for name, user in page.items() if user}
+        return Agents(list(page), {name: counts[name] for name in page}, cursor, named)
 
     async def rejected(self, agent: str, request: Page) -> Rejections:
         """Of one agent, or with none named, of all."""

@@ -9,11 +9,16 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 
+import numpy as np
+import structlog
 from msgspec import Struct
 
 from reverie.protocol import subjects, times
 from reverie.protocol.errors import described
+from reverie.protocol.events import NameEvent, RetentionEvent
 from reverie.protocol.vectors import Space
+from reverie_engine.hrm.rows import ERASED
+from reverie_engine.hrm.stand_ins import Expected
 from reverie_engine.hrm.tables import Hrm, Progress
 from reverie_engine.hrm.view import View
 from reverie_engine.log import integrity, streams
@@ -24,9 +29,12 @@ from reverie_engine.serving.sharding import Shard
 from reverie_engine.storage.projection import Projection, logged_agents
 
 IDLE_SECONDS = 5.0
+_FEW_ERASED = 1000  # rows
 _RETURNING = "loading an agent"
 _BYTES_AN_EVENT = 1000  # only to size the groups that are loaded at a start
 _BYTES_AN_AGENT = 40_000  # its objects, apart from the columns' contents
+
+log = structlog.get_logger()
 
 
 class Summary(Struct):
@@ -35,6 +43,8 @@ class Summary(Struct):
     count: int
     rejected: int
     progress: Progress
+    name: str | None
+    retention: RetentionEvent | None
 
 
 class AgentCache:
@@ -95,6 +105,12 @@ class AgentCache:
                 ours.append(message)
         self.projection.apply_log(ours)
 
+    def shrink(self, hrm: Hrm) -> None:
+        """If much of it is erased, loads it again without that. It goes on serving meanwhile."""
+        erased = np.count_nonzero(hrm.rows.flags.view() & ERASED)
+        if erased > max(_FEW_ERASED, len(hrm.rows) // 4):
+            self._return(hrm.agent)
+
     def apply_t3(self, messages: list[Message]) -> None:
         for message in messages:
             if held := self._held.get(subjects.workspace_of(message.subject)):
@@ -112,11 +128,9 @@ class AgentCache:
         for agent, used in list(self._used.items()):
             if excess <= 0 or used > idle_since:
                 break
-            if not self._is_busy(agent):
-                hrm = self.hrms.pop(agent)
-                excess -= self._sizes.pop(agent)
-                self.away[agent] = summary_of(hrm)
-                del self._used[agent]
+            if not self._is_busy(agent) and agent not in self._returning:
+                excess -= self._sizes[agent]
+                self._send_away(agent)
 
     def size(self) -> int:
         """An agent is measured again only after it was used, since there may be many thousands."""
@@ -129,8 +143,18 @@ class AgentCache:
             task.cancel()
 
     def _changed(self, hrm: Hrm) -> None:
+        if hrm.cache(Expected).missed:  # a prune overtook the tail
+            self._send_away(hrm.agent)
+            self._written_while_away.add(hrm.agent)
+            self._return(hrm.agent)
+            return
         self._touch(hrm.agent)
         self._on_change(hrm)
+
+    def _send_away(self, agent: str) -> None:
+        self.away[agent] = summary_of(self.hrms.pop(agent))
+        self._sizes.pop(agent, None)
+        self._used.pop(agent, None)
 
     def _touch(self, agent: str) -> None:
         self._sizes.pop(agent, None)
@@ -155,6 +179,8 @@ class AgentCache:
                 self._bus.problems.clear(_RETURNING)
             elif agent in self._written_while_away:  # `tidy` tries again; else the caller is told
                 self._bus.problems.report(_RETURNING, f"{agent}: {described(error)}")
+            elif agent not in self.away:
+                log.warning("erased rows stay in memory", agent=agent, reason=described(error))
 
         if agent not in self._returning:
             self._returning[agent] = asyncio.create_task(self._bring([agent]))
@@ -186,4 +212,6 @@ class AgentCache:
 
 def summary_of(hrm: Hrm) -> Summary:
     count = memories.count(View(hrm, times.now()))
-    return Summary(count, memories.rejected_count(hrm), hrm.progress)
+    named, retention = hrm.journal.setting(NameEvent), hrm.journal.setting(RetentionEvent)
+    name = named.name if named else None
+    return Summary(count, memories.rejected_count(hrm), hrm.progress, name, retention)

@@ -20,7 +20,7 @@ from reverie.protocol.errors import Unavailable
 from reverie.protocol.vectors import Vector
 from reverie_engine.embedding.embedder import Embedder
 from reverie_engine.hrm.columns import Array
-from reverie_engine.hrm.rows import ERASE, ERASED, NOT_A_VERSION, SYNTHETIC
+from reverie_engine.hrm.rows import ERASE, NOT_A_VERSION, REMOVED, SYNTHETIC
 from reverie_engine.hrm.tables import Cache, Hrm
 from reverie_engine.log.bus import Bus
 from reverie_services.recall.announcing import announcements
@@ -69,7 +69,12 @@ class Announcer:
 
     def wake(self, hrm: Hrm) -> None:
         """Starts on the agent's new rows, unless that is under way."""
-        if backlog := self._backlogs.get(hrm.agent):
+        backlog = self._backlogs.get(hrm.agent)
+        if backlog and backlog.hrm is not hrm:  # it was loaded again
+            backlog.task.cancel()
+            self._backlogs.pop(hrm.agent).advanced.set()
+            self.wake(hrm)
+        elif backlog:
             backlog.news.set()
         elif (done := _marked_from(hrm, hrm.cache(_Announced).rows)) < len(hrm.rows):
             backlog = self._backlogs[hrm.agent] = _Backlog(hrm, done)
@@ -99,8 +104,9 @@ class Announcer:
 
     async def reach(self, hrm: Hrm, seq: int) -> None:
         """Returns once the agent's rows up to the sequence have vectors and are announced."""
-        rows = bisect_right(hrm.rows.seq.values, seq)
-        while (backlog := self._backlogs.get(hrm.agent)) and backlog.done < rows:
+        while backlog := self._backlogs.get(hrm.agent):
+            if backlog.done >= bisect_right(backlog.hrm.rows.seq.values, seq):
+                return
             try:
                 async with asyncio.timeout(10):
                     await backlog.advanced.wait()
@@ -195,7 +201,7 @@ class Announcer:
         vectors = {
             row: hrm.passages.vectors(row) or fresh.get(hrm.rows.content(row), [])
             for row in rows
-            if not hrm.rows.flags.values[row] & ERASED and not hrm.announced.values[row]
+            if not hrm.rows.flags.values[row] & REMOVED and not hrm.announced.values[row]
         }
         messages = []
         for row, own in vectors.items():
@@ -225,7 +231,7 @@ def forget_announcements(hrm: Hrm) -> None:
 def _marked_from(hrm: Hrm, start: int) -> int:
     """The first row from `start` on that is still to be announced; or the number of rows."""
     while start < len(hrm.rows):
-        if not hrm.announced.values[start] and not hrm.rows.flags.values[start] & ERASED:
+        if not hrm.announced.values[start] and not hrm.rows.flags.values[start] & REMOVED:
             break
         unmarked = np.flatnonzero(hrm.announced.view()[start + 1 : start + 4096] == 0)
         start += 1 + int(unmarked[0]) if len(unmarked) else 4096

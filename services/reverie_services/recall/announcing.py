@@ -11,7 +11,7 @@ from reverie.protocol.times import format_time
 from reverie.protocol.vectors import Vector
 from reverie.protocol.views import Memory
 from reverie_engine.hrm.erasure import EVERYTHING
-from reverie_engine.hrm.rows import ERASE, TOMBSTONE
+from reverie_engine.hrm.rows import ERASE, PRUNED, TOMBSTONE
 from reverie_engine.hrm.tables import Hrm
 from reverie_engine.reading.views import memory_at
 
@@ -27,7 +27,7 @@ def announcements(hrm: Hrm, row: int, vectors: list[Vector]) -> list[tuple[str, 
         "log_seq": rows.seq.values[row],
     }
     if rows.flags.values[row] & TOMBSTONE:
-        record = rows.record(row)
+        record, pruned = rows.record(row), bool(rows.flags.values[row] & PRUNED)
         # What an erase takes with it comes first, since the last message marks the row as done.
         endings = (
             t3.MemoryForgotten(
@@ -35,7 +35,8 @@ def announcements(hrm: Hrm, row: int, vectors: list[Vector]) -> list[tuple[str, 
                 event_id=derived_id(f"forgotten/{cause}/{memory_id}"),
                 memory_id=memory_id,
                 erased=bool(rows.flags.values[row] & ERASE),
-                all=memory_id == EVERYTHING,
+                all=memory_id == EVERYTHING and not pruned,
+                pruned=memory_id == EVERYTHING and pruned,
                 **common,
             )
             for memory_id in (*record.derived_from, record.memory_id)

@@ -40,13 +40,13 @@ class Endings:
         self._live, self._writer = live, writer
 
     async def forget(self, agent: str, selection: Selection) -> Ended:
-        hrm = await self._live.fresh(agent)
+        hrm = await self._live.fresh(agent, writing=True)
         seq, ids = hrm.progress.seq, await _selected(hrm, selection, any_version=False)
         return await self._end(hrm, selection, events.ForgetEvent, ids, seq)
 
     async def erase(self, agent: str, selection: Selection) -> Ended:
         """Facts that were derived from the selection count too. Dreams of it just go."""
-        hrm = await self._live.fresh(agent)
+        hrm = await self._live.fresh(agent, writing=True)
         seq, ids = hrm.progress.seq, await _selected(hrm, selection, any_version=True)
         sources = [selection.memory_id] if selection.memory_id else ids
         derived = [] if selection.all else erasure.descendants(hrm, sources)

@@ -1,13 +1,16 @@
 """A shard's HRMs, kept up with the log and with T3_MEMORY."""
 
 import asyncio
-from collections.abc import Awaitable
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any
 
 import structlog
 
 from reverie.client.tasks import cancel_all, wait_at_most
 from reverie.protocol import subjects
-from reverie.protocol.errors import InvalidInput, ReverieError, Unavailable
+from reverie.protocol.errors import Busy, InvalidInput, ReverieError, Unavailable
 from reverie.protocol.vectors import PROBE
 from reverie_engine import settings
 from reverie_engine.embedding.embedder import Embedder
@@ -29,9 +32,12 @@ from reverie_services.recall.stepwise import map_in_turns
 _WATCH_SECONDS = 1.0
 _SHORT_BACKLOG = 32
 _MOMENT_SECONDS = 0.25
-_QUERY_SECONDS = 5
+QUERY_SECONDS = 5
+POLL_SECONDS = 0.01
+_ROLLBACK_PATIENCE = 45.0  # less than a client's, so that it is told why
 _REFUSED_SECONDS = 86_400  # between tries at the texts that the model refused
 QUERIES = "embedding queries"
+Job = Callable[[], Coroutine[Any, Any, None]]
 log = structlog.get_logger()
 
 
@@ -42,27 +48,44 @@ class Live:
         self._budget = settings.memory_budget()
         self._erasing: dict[str, asyncio.Task[None]] = {}
         self._following_t3: asyncio.Task[None] | None = None
+        self.rolling_back: set[str] = set()  # agents, until the leader finds their rollbacks over
+        self.rollback_begun = asyncio.Event()
         self.agents = self._new_cache()
         self.follower = Follower(
             bus, streams.MEMORY, self._load, self._apply, lambda: bool(self._erasing)
         )
 
-    async def run(self) -> None:
-        announcing = under_lease(self.bus, f"announce-{self.shard.name}", self._lead)
+    async def run(self, *jobs: Job) -> None:
+        """Of a shard's replicas, the one that leads also does the jobs."""
+        announcing = under_lease(self.bus, f"announce-{self.shard.name}", partial(self._lead, jobs))
         try:
             await run_together(self.follower.run(), announcing, self._watch(), self._watch_model())
         finally:
             await self._stop_work()
 
-    async def fresh(self, agent: str, after_seq: int | None = None) -> Hrm:
+    async def fresh(
+        self, agent: str, after_seq: int | None = None, *, writing: bool = False
+    ) -> Hrm:
         """The agent's HRM, with every write that was acknowledged before this call."""
         last_seq = await self.follower.fresh()
-        hrm = await self.agents.hrm(agent)
+        hrm = await self.settled(agent, writing=writing)
         if after_seq:
             if after_seq > last_seq:
                 raise InvalidInput(f"after_seq is past the end of the log, {last_seq}")
             await self.announcer.reach(hrm, after_seq)
         return hrm
+
+    async def settled(self, agent: str, *, writing: bool = False) -> Hrm:
+        """A write waits for a rollback. So does a read, if another write came among it."""
+        deadline = time.monotonic() + _ROLLBACK_PATIENCE
+        while True:
+            hrm = await self.agents.hrm(agent)
+            rollback = hrm.progress.open_rollback
+            if rollback is None or not (writing or rollback.crossed):
+                return hrm
+            if time.monotonic() > deadline:
+                raise Busy(f"a rollback of {agent} is under way; try again when it has finished")
+            await asyncio.sleep(POLL_SECONDS)
 
     async def let_vectors_follow(self, hrm: Hrm, *, facts_only: bool = False) -> None:
         """Waits a moment for a short backlog, so that a read just after a write is complete."""
@@ -73,16 +96,16 @@ class Live:
     async def query_vector(self, embedding: Awaitable[QueryVector]) -> QueryVector | str:
         """The vector, or why there is none."""
         try:
-            async with asyncio.timeout(_QUERY_SECONDS):
+            async with asyncio.timeout(QUERY_SECONDS):
                 vector = await embedding
         except (Unavailable, TimeoutError) as error:
-            reason = str(error) or f"the model did not answer in {_QUERY_SECONDS} s"
+            reason = str(error) or f"the model did not answer in {QUERY_SECONDS} s"
             self.bus.problems.report(QUERIES, reason)
             return reason
         self.bus.problems.clear(QUERIES)
         return vector
 
-    async def _lead(self) -> None:
+    async def _lead(self, jobs: tuple[Job, ...]) -> None:
         async def retry_refused() -> None:
             while True:
                 while self.follower.problem:
@@ -90,7 +113,7 @@ class Live:
                 await map_in_turns(self.announcer.retry_refused, [*self.agents.hrms.values()])
                 await asyncio.sleep(_REFUSED_SECONDS)
 
-        await run_together(self.announcer.lead(), retry_refused())
+        await run_together(self.announcer.lead(), retry_refused(), *(job() for job in jobs))
 
     async def _watch_model(self) -> None:
         """So that the status recovers with the model, and not only with the next query."""
@@ -124,7 +147,10 @@ class Live:
     def _on_change(self, hrm: Hrm) -> None:
         self.announcer.wake(hrm)
         if hrm.progress.erasures and hrm.agent not in self._erasing:
-            self._erasing[hrm.agent] = asyncio.create_task(self._see_erasure_through(hrm))
+            self._erasing[hrm.agent] = asyncio.create_task(self._see_erasure_through(hrm.agent))
+        if hrm.progress.open_rollback:
+            self.rolling_back.add(hrm.agent)
+            self.rollback_begun.set()
 
     async def _stop_work(self) -> None:
         self.agents.stop()
@@ -133,16 +159,17 @@ class Live:
         await cancel_all(tasks)
         await self.announcer.stop()
 
-    async def _see_erasure_through(self, hrm: Hrm) -> None:
+    async def _see_erasure_through(self, agent: str) -> None:
         """Asks the replay service, again and again, until it has finished."""
-        while hrm.progress.erasures:
+        while (hrm := self.agents.projection.hrm(agent)).progress.erasures:
             with self.bus.problems.attempt("erasing", Unavailable):
                 await self.announcer.hurry_erases(hrm)
                 await close_finished_erasures(self.bus, hrm)
                 if hrm.progress.erasures:
-                    await self.bus.send(subjects.erasure(hrm.agent))
+                    await self.bus.send(subjects.erasure(agent))
             await asyncio.sleep(_MOMENT_SECONDS)
-        del self._erasing[hrm.agent]
+        del self._erasing[agent]
+        self.agents.shrink(hrm)
 
     async def _follow_t3(self, agents: AgentCache) -> None:
         """Takes the vectors that another replica announces.

@@ -6,9 +6,10 @@ from typing import Any
 
 from reverie.client.tasks import abandon
 from reverie.protocol import times
-from reverie.protocol.reads import Recall, Recalled
+from reverie.protocol.reads import Recall
 from reverie.protocol.views import ReadRequest
 from reverie_engine.embedding.vectors import QueryVector
+from reverie_engine.hrm.tables import Hrm
 from reverie_engine.hrm.view import View
 from reverie_engine.reading import dispatch
 from reverie_engine.reading.constellation import Chart
@@ -30,9 +31,8 @@ class Reads:
         return self._live.bus.max_payload
 
     def handler(self, verb: str) -> Handler[Any]:
-        """Two verbs have slow steps, which must not hold up other requests."""
-        own: dict[str, Handler[Any]] = {"recall": self._recall, "constellation": self._chart}
-        return own.get(verb, partial(self._answer, verb))
+        """A chart has slow steps, which must not hold up other requests."""
+        return self._chart if verb == "constellation" else partial(self._answer, verb)
 
     async def view(self, agent: str, request: ReadRequest) -> View:
         hrm = await self._live.fresh(agent, request.after_seq)
@@ -46,9 +46,7 @@ class Reads:
         embedding = self._live.embedder.query(request.query)  # while the scan begins
         try:
             hrm = await self._live.fresh(agent, view.after_seq)
-            facts_only = not (view.include_synthetic or view.allow_future)
-            await self._live.let_vectors_follow(hrm, facts_only=facts_only)
-            await index_keys(hrm, view)
+            await self.make_searchable(hrm, view)
             prepared = PreparedRecall(view_of(hrm, view, times.now()), request)
             last_erasure = hrm.progress.last_erasure
             vector = await self._live.query_vector(embedding)
@@ -58,15 +56,13 @@ class Reads:
             prepared = PreparedRecall(view_of(hrm, view, times.now()), request)
         return prepared, vector
 
+    async def make_searchable(self, hrm: Hrm, view: ReadRequest) -> None:
+        facts_only = not (view.include_synthetic or view.allow_future)
+        await self._live.let_vectors_follow(hrm, facts_only=facts_only)
+        await index_keys(hrm, view)
+
     async def _answer(self, verb: str, agent: str, request: ReadRequest) -> Any:
         return dispatch.READS[verb](await self.view(agent, request), request, self.max_bytes)
-
-    async def _recall(self, agent: str, request: Recall) -> Recalled:
-        prepared, vector = await self.prepare(agent, request, request)
-        if isinstance(vector, str):  # keywords still answer
-            prepared.lacks_vector(vector)
-            return prepared.finish(None, self.max_bytes)
-        return prepared.finish(vector, self.max_bytes)
 
     async def _chart(self, agent: str, request: ReadRequest) -> Any:
         hrm = await self._live.fresh(agent, request.after_seq)

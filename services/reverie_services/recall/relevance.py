@@ -6,17 +6,22 @@ on a scale from that of sentences that have nothing in common up to 1.
 
 import asyncio
 import re
+from contextlib import suppress
 from itertools import combinations, islice
 
 import numpy as np
 
+from reverie.protocol.errors import Unavailable
+from reverie.protocol.searching import Searched
 from reverie_engine.embedding import chunks
 from reverie_engine.embedding.embedder import Embedder
 from reverie_engine.embedding.vectors import QueryVector, dequantise, unit
 from reverie_engine.ranking.results import Result
 from reverie_engine.ranking.scan import Scan
 from reverie_engine.ranking.search import Ranking
+from reverie_engine.reading.recall import PreparedRecall
 from reverie_engine.text import terms
+from reverie_services.recall.live import QUERIES, QUERY_SECONDS, Live
 
 _RELATED = 0.27  # on that scale
 # A pack is empty unless some memory comes this close. What people ask about themselves or for
@@ -24,6 +29,7 @@ _RELATED = 0.27  # on that scale
 _GATE, _PERSONAL_GATE = 0.29, 0.16
 _PERSONAL = re.compile(r"\b(?:I|[Mm]y|[Ww]e|[Oo]ur|(?:about|for) (?:me|us))\b")
 _SENTENCES = 8  # of a passage
+_SENTENCES_SOUGHT = 2  # in so many of the best hits, since each costs a few embeddings
 _COVERED = 0.6  # of the query's keywords, by weight: enough, whatever the model says
 # So many results are kept if their evidence is so close to the best one's.
 _NEAR_RESULTS, _NEAR_EVIDENCE = 12, 7.0
@@ -86,3 +92,45 @@ async def best_sentence(
     spans = [(offset + start, offset + end) for start, end in found] or [passage]
     vectors = await asyncio.gather(*(embedder.query(text[start:end]) for start, end in spans))
     return spans[int(np.argmax([unit(one.pooled) @ query.pooled for one in vectors]))]
+
+
+class Finisher:
+    """Ends a prepared search: with its best results, or for a pack with the relevant ones."""
+
+    def __init__(self, live: Live) -> None:
+        self._live = live
+        self._unrelated: float | None = None
+
+    async def get_ready(self, *, for_pack: bool) -> None:
+        """Call it before the search is prepared, since an erasure may come while it waits."""
+        if for_pack and self._unrelated is None and not self._live.bus.problems.of(QUERIES):
+            with suppress(Unavailable, TimeoutError):  # `finish` says so, and the next tries again
+                async with asyncio.timeout(QUERY_SECONDS):
+                    self._unrelated = await unrelated_cosine(self._live.embedder)
+
+    async def finish(
+        self, prepared: PreparedRecall, vector: QueryVector | None, *, for_pack: bool
+    ) -> Searched:
+        room = self._live.bus.max_payload * 15 // 16
+        ranking, results = prepared.results(vector)
+        if not for_pack:
+            found = prepared.reply(ranking, results, room)
+            return Searched(found, [None] * len(found))
+        if vector is not None and self._unrelated is None:
+            prepared.falls_short("the model failed, so unrelated memories may be among these")
+        scan, trusted = prepared.search.scan, prepared.search.query.min_similarity is not None
+        results = relevant(scan, ranking, results, self._unrelated or 0, trusted=trusted)
+        found = prepared.reply(ranking, results, room)
+        passages = [
+            best_passage(scan, int(ranking.rows[one.index])) for one in results[: len(found)]
+        ]
+        try:
+            for place, passage in enumerate(passages[:_SENTENCES_SOUGHT]):
+                if passage and vector is not None:
+                    text = found[place].content
+                    passages[place] = await best_sentence(
+                        self._live.embedder, vector, text, passage
+                    )
+        except Unavailable as error:
+            found.degraded.append(f"a long memory may be cut in the wrong place ({error})")
+        return Searched(found, passages)

@@ -24,7 +24,10 @@ from reverie_services.recall.admin_verbs import AdminHandlers
 from reverie_services.recall.endings import Endings
 from reverie_services.recall.live import QUERIES, Live
 from reverie_services.recall.reads import Reads
+from reverie_services.recall.retention import Retainer
+from reverie_services.recall.searches import Searches
 from reverie_services.recall.simulation_verbs import SimulationHandlers
+from reverie_services.recall.undo import Undo
 from reverie_services.recall.writer import Writer
 from reverie_services.recall.writes import Writes
 
@@ -36,11 +39,14 @@ async def run(bus: Bus) -> None:
     with closing(Embedder(model)) as embedder:
         live = Live(bus, embedder, Shard(*settings.shard()))
         reads, writer, admin = Reads(live), Writer(live), AdminHandlers(live)
+        searches, undo, retainer = Searches(live, reads), Undo(live, writer), Retainer(live, writer)
+        writes = Writes(live, writer, searches)
         async with Server(bus, "recall", live.shard) as server:
-            await server.serve_methods(Writes(live, writer, reads), Endings(live, writer))
+            server.on_user = writes.keep_name
+            await server.serve_methods(writes, Endings(live, writer), undo, retainer, searches)
             await server.serve_methods(SimulationHandlers(live, reads, writer))
-            for name, verb in READ_VERBS.items():
-                await server.serve(verb, reads.handler(name))
+            for name in READ_VERBS.keys() - {"recall"}:
+                await server.serve(READ_VERBS[name], reads.handler(name))
             await server.serve(Verbs.rejected, admin.rejected)
             await server.serve_joined(Verbs.all_rejected, admin.rejected, admin.join_rejected)
             await server.serve_joined(Verbs.agents, admin.agents, admin.join_agents)
@@ -49,7 +55,7 @@ async def run(bus: Bus) -> None:
             own = subjects.status(health.name_of(live.shard))
             await server.on(own, lambda _: health.of_this_shard(live))
             await server.on(subjects.status("recall"), lambda _: health.of_all_shards(live))
-            await live.run()
+            await live.run(undo.carry_out_rollbacks, retainer.prune_in_background)
 
 
 async def _model(bus: Bus) -> Model:

@@ -1,7 +1,6 @@
 """The verbs behind wandering, dreaming and imagining, which need the HRM that only recall holds."""
 
 import asyncio
-from contextlib import suppress
 from itertools import combinations
 
 import numpy as np
@@ -20,7 +19,7 @@ from reverie_engine.hrm.tables import Cache
 from reverie_engine.hrm.view import View
 from reverie_engine.reading import memories
 from reverie_engine.reading.views import memories_in, viewpoint
-from reverie_services.recall import relevance, shortlist
+from reverie_services.recall import shortlist
 from reverie_services.recall.categories.categories import Categories
 from reverie_services.recall.categories.entity_index import EntityIndex
 from reverie_services.recall.live import Live
@@ -28,7 +27,6 @@ from reverie_services.recall.reads import Reads
 from reverie_services.recall.writer import Writer
 
 _EPISODE_CHARACTERS = 2000
-_SENTENCES_SOUGHT = 2  # in so many of the best hits, since each costs a few embeddings
 _INDEXED_ROWS_A_TURN = 1000
 
 
@@ -40,7 +38,6 @@ class _Soul(Cache):
 class SimulationHandlers:
     def __init__(self, live: Live, reads: Reads, writer: Writer) -> None:
         self._live, self._reads, self._writer = live, reads, writer
-        self._unrelated: float | None = None
 
     async def shortlist(
         self, agent: str, request: simulation.Shortlist
@@ -58,39 +55,14 @@ class SimulationHandlers:
         return shortlist.gather(view, request, prompted, soul, self._reads.max_bytes)
 
     async def _soul(self, view: View) -> Vector | None:
-        identity = view.hrm.journal.latest(events.IdentityEvent, view.entries)
-        if identity is None or identity.content.isspace():  # which only a raw event can be
+        identity = _identity_in(view)
+        if identity is None:
             return None
         soul = view.hrm.cache(_Soul)
-        if soul.identity != identity.content:
-            embedded = await self._live.embedder.query(identity.content)
-            soul.identity, soul.vector = identity.content, quantise(embedded.pooled)
+        if soul.identity != identity:
+            embedded = await self._live.embedder.query(identity)
+            soul.identity, soul.vector = identity, quantise(embedded.pooled)
         return soul.vector
-
-    async def relevant(self, agent: str, request: Recall) -> simulation.RelevantReply:
-        prepared, vector = await self._reads.prepare(agent, request, request)
-        if not isinstance(vector, str) and self._unrelated is None:
-            with suppress(Unavailable):  # then it cuts less, and is asked again next time
-                self._unrelated = await relevance.unrelated_cosine(self._live.embedder)
-            prepared, vector = await self._reads.prepare(agent, request, request)
-        if isinstance(vector, str):
-            prepared.lacks_vector(vector)
-        ranking, results = prepared.results(None if isinstance(vector, str) else vector)
-        scan, trusted = prepared.search.scan, request.min_similarity is not None
-        results = relevance.relevant(scan, ranking, results, self._unrelated or 0, trusted=trusted)
-        found = prepared.reply(ranking, results, self._reads.max_bytes * 15 // 16)
-        passages = {
-            hit.memory_id: span
-            for hit, result in zip(found, results, strict=False)
-            if (span := relevance.best_passage(scan, int(ranking.rows[result.index])))
-        }
-        for hit in found.results[:_SENTENCES_SOUGHT]:
-            if hit.memory_id in passages and not isinstance(vector, str):
-                with suppress(Unavailable):  # the passage will do
-                    passages[hit.memory_id] = await relevance.best_sentence(
-                        self._live.embedder, vector, hit.content, passages[hit.memory_id]
-                    )
-        return simulation.RelevantReply(found, passages)
 
     async def lookup(self, agent: str, request: simulation.Lookup) -> simulation.LookupReply:
         view = await self._reads.view(agent, request)
@@ -110,8 +82,7 @@ class SimulationHandlers:
             event = events.IdentityEvent(request.content, event_id=request.event_id)
             return simulation.IdentityReply(request.content, await self._writer.note(agent, event))
         view = await self._reads.view(agent, ReadRequest())
-        stated = view.hrm.journal.latest(events.IdentityEvent, view.entries)
-        return simulation.IdentityReply(stated.content if stated else None, view.seq)
+        return simulation.IdentityReply(_identity_in(view), view.seq)
 
     async def trust(self, agent: str, request: simulation.Trust) -> simulation.TrustReply:
         event = events.TrustEvent(request.source, request.trust, event_id=request.event_id)
@@ -159,3 +130,8 @@ class SimulationHandlers:
         entries = (await self._live.agents.hrm(agent)).journal
         same = entries.of_kind(events.ImaginedEvent, entries.seq.view() <= seq, request.pair)
         return simulation.PairingReply(max(1, int(np.count_nonzero(same))), seq)
+
+
+def _identity_in(view: View) -> str | None:
+    stated = view.hrm.journal.latest(events.IdentityEvent, view.entries)
+    return None if stated is None or stated.content.isspace() else stated.content  # if rolled back

@@ -12,10 +12,12 @@ from reverie.protocol.ids import default_memory_id, derived_id
 from reverie_engine.embedding.vectors import compact_embedding
 from reverie_engine.hrm.erasure import was_erased
 from reverie_engine.hrm.fold import Voided, admit, check_succession
+from reverie_engine.hrm.rollbacks import owner_of
 from reverie_engine.hrm.skipped import REJECTED
 from reverie_engine.hrm.tables import Hrm
 from reverie_services.recall.live import Live
 
+ID_IN_USE = "nothing was stored: another write has used this event_id"
 _SLICE = 64  # events stored at a time, so that a large write takes turns with others
 
 
@@ -57,14 +59,18 @@ class Writer:
             kind, entry = events.KINDS[events.kind_of(event)], hrm.journal.seq.find(outcome.seq)
             first = None if entry is None else hrm.journal.event(entry)
             if first is None or not isinstance(first, kind) or first.key() != event.key():
-                raise Rejected("nothing was stored: another write has used this event_id")
+                raise Rejected(ID_IN_USE)
         return outcome.seq
 
     async def _write_slice(
         self, agent: str, batch: Sequence[events.Event], history: bool
     ) -> list[Outcome]:
         live = self._live
-        foresight = Foresight(await live.fresh(agent), history)
+        await live.follower.fresh()
+        hrm = await live.agents.hrm(agent)
+        if owner_of(hrm, batch[0].event_id) is None:  # a rollback does not wait for itself
+            hrm = await live.settled(agent, writing=True)
+        foresight = Foresight(hrm, history)
         known = [foresight.outcome(_prepared(event)) for event in batch]
         new = [event for event, outcome in zip(batch, known, strict=True) if outcome is None]
         sequences = await live.bus.store([_message(agent, event) for event in new])
@@ -135,6 +141,8 @@ def _memory_of(hrm: Hrm, event: events.Event) -> str:
 def _sources(event: events.Event) -> list[str]:
     if isinstance(event, events.JournalEvent):
         return event.sources()
+    if isinstance(event, events.RestoreEvent) and event.basis_seq is not None:
+        return []  # it was derived before, and is void if anything is erased
     return getattr(event, "derived_from", None) or []
 
 
@@ -145,8 +153,8 @@ def _overtaken(hrm: Hrm, stored: list[events.Event]) -> list[events.EraseEvent]:
             _memory_of(hrm, event), event_id=derived_id(f"{event.event_id}//overtaken")
         )
         for event in stored
-        if isinstance(event, events.Attributes) and event.derived_from
-        if any(was_erased(hrm, name) for name in event.derived_from)
+        if isinstance(event, events.Attributes)
+        if any(was_erased(hrm, name) for name in _sources(event))
         if (hrm.applied_at(event.event_id) or 0) > 0
     ]
 

@@ -5,11 +5,12 @@ import uuid
 from msgspec import Struct
 
 from reverie.protocol import events, paging
-from reverie.protocol.decoding import decode
+from reverie.protocol.decoding import convert, decode
 from reverie.protocol.errors import InvalidInput, Rejected, in_doubt_if
 from reverie.protocol.ids import default_memory_id
 from reverie.protocol.reads import Recall
 from reverie.protocol.times import format_time, now
+from reverie.protocol.upkeep import Readers, Share
 from reverie.protocol.views import MAX_QUERY_BYTES
 from reverie.protocol.writes import (
     Append,
@@ -26,9 +27,9 @@ from reverie_engine.hrm.fold import parse
 from reverie_engine.hrm.rows import NO_ROW, TOMBSTONE
 from reverie_engine.hrm.tables import Hrm
 from reverie_services.recall.live import Live
-from reverie_services.recall.reads import Reads
+from reverie_services.recall.searches import Searches
 from reverie_services.recall.stepwise import map_in_turns
-from reverie_services.recall.writer import Foresight, Outcome, Writer
+from reverie_services.recall.writer import ID_IN_USE, Foresight, Outcome, Writer
 
 Version = events.RememberEvent | events.ReviseEvent
 
@@ -41,8 +42,8 @@ class _Kind(Struct):
 
 
 class Writes:
-    def __init__(self, live: Live, writer: Writer, reads: Reads) -> None:
-        self._live, self._writer, self._reads = live, writer, reads
+    def __init__(self, live: Live, writer: Writer, searches: Searches) -> None:
+        self._live, self._writer, self._searches = live, writer, searches
 
     async def remember(self, agent: str, event: Remember) -> Written:
         count, event.similar = event.similar, 0  # which is no part of the event
@@ -53,10 +54,10 @@ class Writes:
                 query, count + _SPARE_HITS, as_of_seq=written.seq - 1, at=format_time(now())
             )
             with in_doubt_if(True):
-                hits = await self._reads.handler("recall")(agent, earlier)
+                hits = await self._searches.recall(agent, earlier)
             others = [hit for hit in hits if hit.memory_id != written.memory_id]
             others.sort(key=lambda hit: -(hit.similarity or 0))
-            written.similar = paging.fitting(others[:count], self._reads.max_bytes)
+            written.similar = paging.fitting(others[:count], self._live.bus.max_payload)
         return written
 
     async def supersede(self, agent: str, event: Supersede) -> Superseded:
@@ -109,8 +110,7 @@ class Writes:
         for index, raw in enumerate(map(bytes, request.events)):
             try:
                 kind = decode(raw, _Kind).kind
-                if kind in events.ERASING_KINDS:
-                    raise InvalidInput(f"{kind} events cannot be appended: use the erase verb")
+                events.check_appendable(kind)
                 event = parse(kind, raw)
                 self._check_embedding(event)
                 name_event(event, request.event_id, index)
@@ -128,6 +128,23 @@ class Writes:
             rejected=dict(sorted(rejected.items())),
             seq=(await self._live.agents.hrm(agent)).progress.seq,
         )
+
+    async def share(self, agent: str, request: Share) -> Readers:
+        if request.readers is not None:
+            event = events.ShareEvent(sorted(set(request.readers)), event_id=request.event_id)
+            event.check()
+            await self._writer.note(agent, event)
+        shared = (await self._live.fresh(agent)).journal.setting(events.ShareEvent)
+        return Readers(shared.readers if shared else [])
+
+    async def keep_name(self, agent: str, request: object, name: str) -> None:
+        """Before a request that stores memories, notes the user's name that came with it."""
+        stores = isinstance(request, Remember | RememberMany | Append)
+        if stores and not getattr(request, "dry_run", False):
+            hrm = await self._live.fresh(agent)
+            if hrm.journal.setting(events.NameEvent) is None:
+                fields = {"name": name, "event_id": f"name/{hrm.progress.last_erasure}"}
+                await self._writer.note(agent, convert(fields, events.NameEvent))
 
     def _check_embedding(self, event: events.Event) -> None:
         """The fold would embed the text instead; a caller who can be told should be."""
@@ -151,4 +168,4 @@ def _memory_id(hrm: Hrm, event: Version, outcome: Outcome) -> str:
         memory_id = hrm.rows.record(row).memory_id
         if isinstance(event, events.RememberEvent) or memory_id == event.memory_id:
             return memory_id
-    raise Rejected("nothing was stored: another write has used this event_id")
+    raise Rejected(ID_IN_USE)

@@ -1,4 +1,4 @@
-"""Carrying an erasure through the log, T3_MEMORY and the snapshots.
+"""Carrying an erasure or a prune through the log, T3_MEMORY and the snapshots.
 
 Every step can be repeated, and the erasure stays open until the last. So after a crash it simply
 starts again. The log's messages go after every other stream's, since it is their absence that
@@ -8,14 +8,17 @@ shows an erasure to be finished.
 import asyncio
 from contextlib import suppress
 
+import msgspec
 import numpy as np
 
 from reverie.client.client import Client
 from reverie.protocol import events, subjects, t3
 from reverie.protocol.decoding import decode
 from reverie.protocol.errors import InvalidInput
+from reverie.protocol.times import NEVER
+from reverie_engine.hrm import stand_ins
 from reverie_engine.hrm.erasure import EVERYTHING, taken_key
-from reverie_engine.hrm.rows import ERASE
+from reverie_engine.hrm.rows import ERASE, PRUNED
 from reverie_engine.hrm.tables import Hrm
 from reverie_engine.log import state, streams, tail
 from reverie_engine.log.bus import Bus
@@ -48,10 +51,15 @@ async def erase(bus: Bus, agent: str, keep: int, turns: asyncio.Lock) -> int:
     if not hrm.progress.erasures or not all(hrm.announced.values[row] for row in erase_rows):
         return 0
     if erase_rows:
-        await delete(streams.T3, await _announcements(bus, hrm, erase_rows))
+        await delete(streams.T3, await _announcements(bus, hrm, erase_rows, doomed))
     stored = (await snapshots.listed(bus, agent)).get(agent, [])
     clean = [own for own in stored if own.manifest.log_seq >= hrm.progress.last_erasure]
     await snapshots.prune(bus, agent, clean, thorough=True)
+    if hrm.progress.stand_ins_owed:
+        # Once stand-ins take events' places, a duplicate of one would no longer be known as such.
+        idle = await _changing_nothing(bus, hrm)
+        await delete(streams.MEMORY, sorted(idle & doomed, reverse=True))
+        await _store_stand_ins(bus, hrm)
     # Newest first: whatever a crash leaves is then a history that could have been.
     await delete(streams.MEMORY, sorted(doomed, reverse=True))
     for stream in (streams.MEMORY, streams.T3, streams.SNAPSHOTS):
@@ -82,23 +90,46 @@ async def _record_doomed(projection: Projection, agent: str) -> tuple[Projection
         sequences = [seq for seq in doomed if seq not in named]
         if not sequences:
             return projection, named
-        taken = [name for row in _open_erases(hrm) for name in hrm.rows.record(row).derived_from]
-        hashes = [doomed[seq] for seq in sequences if doomed[seq]]
-        hashes += [taken_key(name).hex() for name in taken]
+        erases = [row for row in _open_erases(hrm) if not hrm.rows.flags.values[row] & PRUNED]
+        taken = [name for row in erases for name in hrm.rows.record(row).derived_from]
+        hashes = [bytes.fromhex(doomed[seq]) for seq in sequences if doomed[seq]]
+        hashes += map(taken_key, taken)
         for start in range(0, max(len(sequences), len(hashes)), _RECORD_SIZE):
             part = slice(start, start + _RECORD_SIZE)
-            record = events.ErasedEvent(sequences[part], hashes[part])
+            record = events.ErasedEvent(sequences[part], packed_hashes=b"".join(hashes[part]))
             await projection.bus.store_json(subjects.memory_event(agent, "erased"), record)
         named.update(sequences)
         projection = await projection.advanced(agent)
 
 
-async def _announcements(bus: Bus, hrm: Hrm, erase_rows: list[int]) -> list[int]:
-    """The T3 messages, from any producer, that were written for the erased memories."""
+async def _changing_nothing(bus: Bus, hrm: Hrm) -> set[int]:
+    """The doomed messages that were never applied, but for the stand-ins of an earlier prune."""
+    idle = {seq for own in hrm.progress.erasures.values() for seq, key in own.items() if not key}
+
+    def spare(messages: list[Message]) -> None:
+        idle.difference_update(message.seq for message in messages)
+
+    subject = subjects.memory_event(hrm.agent, "stand_in")
+    await tail.read(bus, streams.MEMORY, spare, subject=subject, bodies=False)
+    return idle
+
+
+async def _store_stand_ins(bus: Bus, hrm: Hrm) -> None:
+    """Versions first: a blank with no version after it would leave a `revise` nothing to change."""
+    owed, subject = stand_ins.owed(hrm), subjects.memory_event(hrm.agent, "stand_in")
+    for some in ([one for one in owed if one.version], [one for one in owed if one.blank]):
+        await bus.store([(subject, msgspec.json.encode(one)) for one in some])
+
+
+async def _announcements(bus: Bus, hrm: Hrm, erase_rows: list[int], doomed: set[int]) -> list[int]:
+    """The T3 messages, from any producer, that were written for what is erased or pruned."""
     rows = hrm.rows
     records = {row: rows.record(row) for row in erase_rows}
     erased = {
-        name: row for row, own in records.items() for name in (own.memory_id, *own.derived_from)
+        name: row
+        for row, own in records.items()
+        for name in (own.memory_id, *own.derived_from)
+        if name != EVERYTHING or not rows.flags.values[row] & PRUNED
     }
     found = []
 
@@ -107,12 +138,12 @@ async def _announcements(bus: Bus, hrm: Hrm, erase_rows: list[int]) -> list[int]
             event = _fields_of(message)
             memory_id = str(event.get("memory_id", EVERYTHING))
             row = max(erased.get(memory_id, -1), erased.get(EVERYTHING, -1))
-            if row < 0:
-                continue
-            # Recall may announce a version after the erase that ended it was stored.
             log_seq = event.get("log_seq") if event.get("producer") == t3.PRODUCER else None
-            ended = isinstance(log_seq, int) and log_seq < rows.seq.values[row]
-            if ended or message.stored_ns // 1000 <= rows.stored_at.values[row]:
+            log_seq = log_seq if isinstance(log_seq, int) else NEVER
+            # Recall may announce a version after the erase that ended it was stored.
+            ended = row >= 0 and log_seq < rows.seq.values[row]
+            earlier = row >= 0 and message.stored_ns // 1000 <= rows.stored_at.values[row]
+            if ended or earlier or log_seq in doomed:
                 found.append(message.seq)
 
     await tail.read(bus, streams.T3, collect, subject=subjects.t3("written", hrm.agent))

@@ -156,8 +156,8 @@ class Pool:
         occurred_at = moment_of(event.occurred_at, "occurred_at") or recorded_at
         expires_at = moment_of(event.expires_at, "expires_at")
         text, source = (event.content or "")[:_KEPT_CHARACTERS], event.source
-        query = "SELECT max(log_seq), count(*) FROM events WHERE workspace = ? AND memory_id = ?"
-        newest, earlier = self._run(query, [workspace, event.memory_id]).fetchone()
+        query = "SELECT max(log_seq) FROM events WHERE workspace = ? AND memory_id = ?"
+        (newest,) = self._run(query, [workspace, event.memory_id]).fetchone()
         if None not in (newest, event.log_seq) and newest > event.log_seq:
             self._record(workspace, message, event, "withdrawn", "a later event ended it")
             return
@@ -176,9 +176,8 @@ class Pool:
             new = self._record(workspace, message, event, "pooled", reason, body)
         if not new:
             return
-        if earlier:
-            older = "workspace = ? AND memory_id = ? AND seq != ?"
-            self._withdraw(older, [workspace, event.memory_id, message.seq], "it was revised")
+        older = "workspace = ? AND memory_id = ? AND seq != ?"
+        self._withdraw(older, [workspace, event.memory_id, message.seq], "it was revised")
         # Observations are independent if they are from different conversations, or else days.
         day = f"on {occurred_at // DAY}"
         occasion = day if event.conversation is None else f"in {event.conversation}"
@@ -188,6 +187,9 @@ class Pool:
             self.groups.add(workspace, message.seq, cited, occasion, claim)
 
     def _forgotten(self, workspace: str, message: Message, event: t3.MemoryForgotten) -> None:
+        if event.pruned:
+            self._pruned(workspace, message, event)
+            return
         if not (event.memory_id or event.all):
             raise InvalidInput("it has no memory_id")
         reason = "it was erased" if event.erased else "it was forgotten"
@@ -203,8 +205,19 @@ class Pool:
         if event.erased:
             store.advance(self.database, _NEEDS_SCRUB, Checkpoint(message.seq))
 
+    def _pruned(self, workspace: str, message: Message, event: t3.MemoryForgotten) -> None:
+        """Of each memory's events, the last is enough to tell a redelivery of the others."""
+        if self._record(workspace, message, event, "ending", "old versions were pruned"):
+            self._run(
+                "DELETE FROM events WHERE workspace = ?1 AND outcome = 'withdrawn' AND log_seq < "
+                "(SELECT max(log_seq) FROM events AS own "
+                "WHERE own.workspace = ?1 AND own.memory_id = events.memory_id)",
+                [workspace],
+            )
+            store.advance(self.database, _NEEDS_SCRUB, Checkpoint(message.seq))
+
     def _withdraw(self, condition: str, values: list[object], reason: str) -> None:
-        query = f"SELECT seq FROM events WHERE {condition} AND +{_IN_POOL}"
+        query = f"SELECT seq FROM events WHERE {condition} AND {_IN_POOL}"
         for (seq,) in self._run(query, values).fetchall():
             self.groups.withdraw(seq)
             self._run(

@@ -12,7 +12,7 @@ import structlog
 from reverie_engine.messages import START, Checkpoint
 
 # Raise this when the schema or the reading of claims changes, and the file is rebuilt.
-VERSION = 2
+VERSION = 3
 
 log = structlog.get_logger()
 
@@ -26,7 +26,8 @@ CREATE TABLE events (
     content TEXT, source TEXT, conversation TEXT, occurred_at INTEGER, expires_at INTEGER,
     vector BLOB, UNIQUE (workspace, event_id)
 );
-CREATE INDEX by_memory ON events (workspace, memory_id);
+CREATE INDEX by_memory ON events (workspace, memory_id, log_seq);
+CREATE INDEX in_pool ON events (workspace, memory_id) WHERE outcome IN ('pooled', 'evidence');
 CREATE INDEX by_outcome ON events (outcome, stored_at);
 CREATE INDEX by_expiry ON events (expires_at) WHERE expires_at IS NOT NULL;
 -- A group is claims that all support each other. `opposed` holds pairs that contradict.

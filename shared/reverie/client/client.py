@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from os import PathLike, fspath
 from typing import Any, cast
+from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
@@ -21,7 +22,8 @@ from reverie.client.spool import Spool
 from reverie.client.tasks import abandon, stop
 from reverie.protocol import paging, subjects
 from reverie.protocol.errors import BY_CODE, Busy, ReverieError, TimedOut, Unavailable, in_doubt_if
-from reverie.protocol.ids import agent_for, derived_id
+from reverie.protocol.events import MAX_ID
+from reverie.protocol.ids import USER_HEADER, agent_for, derived_id
 from reverie.protocol.verb import AdminVerb, Failure, R, Verb
 from reverie.protocol.verbs import VERBS, Verbs
 from reverie.protocol.writes import MAX_BATCH, RememberMany, Selection, WrittenMany
@@ -29,6 +31,7 @@ from reverie.protocol.writes import MAX_BATCH, RememberMany, Selection, WrittenM
 _SPOOLED = frozenset({"remember", "remember_many", "revise", "forget"})
 ERROR_HEADER = "Nats-Service-Error"
 DEFAULT_TIMEOUT = 60.0
+_HEADER_BYTES = 64  # around its value
 # Together about two seconds: long enough for a service that is reconnecting.
 _RETRY_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.6, 0.8)
 _FIRST_PATIENCE = 3.0  # then the request, or its reply, may have been lost with a process
@@ -45,7 +48,9 @@ class Client(Verbs):
         *,
         retries: bool = True,
         spool: Spool | None = None,
+        user: str | None = None,
     ) -> None:
+        self.user = user
         self.connection = connection
         self.agent_id = agent_id
         self.timeout = timeout
@@ -54,7 +59,9 @@ class Client(Verbs):
 
     def agent(self, agent: str | None = None, *, user: str | None = None) -> "Client":
         """A client for another agent, on the same connection."""
-        return Client(self.connection, agent_for(agent, user), self.timeout, spool=self.spool)
+        return Client(
+            self.connection, agent_for(agent, user), self.timeout, spool=self.spool, user=user
+        )
 
     async def call(self, verb: Verb[..., R], request: Struct) -> R:
         """The reply to a request, or the `ReverieError` that the service named."""
@@ -113,7 +120,7 @@ class Client(Verbs):
 
     def _hasty(self) -> "Client":
         timeout = min(self.timeout, _FIRST_PATIENCE)
-        return Client(self.connection, self.agent_id, timeout, retries=False)
+        return Client(self.connection, self.agent_id, timeout, retries=False, user=self.user)
 
     async def _send(self, verb: Verb[..., R], request: Struct) -> R:
         reply = await self._exchange(verb, encode(request), repeatable=True)
@@ -163,7 +170,16 @@ class Client(Verbs):
         else:
             subject = subjects.api(agent_for(self.agent_id, None), verb.name)
         timeout, responder = deadline - time.monotonic(), f"the {verb.service} service"
-        return body_of(await self.connection.request(subject, body, timeout, responder))
+        headers = self._naming(len(body)) if verb.access == "write" else None
+        return body_of(await self.connection.request(subject, body, timeout, responder, headers))
+
+    def _naming(self, body_size: int) -> dict[str, str] | None:
+        """The header that has the user's name kept, if that is a label and there is room."""
+        if not self.user or len(self.user) > MAX_ID or not self.user.isprintable():
+            return None
+        value = quote(self.user)
+        fits = body_size + len(value) + _HEADER_BYTES <= self.connection.max_payload
+        return {USER_HEADER: value} if fits else None
 
 
 def _parts(request: RememberMany, max_payload: int) -> list[RememberMany]:
@@ -203,7 +219,7 @@ async def connect(
     agent_id = None if agent is None and user is None else agent_for(agent, user)
     if spool is None:
         async with Connection.open(url, credentials=credentials) as connection:
-            yield Client(connection, agent_id, timeout)
+            yield Client(connection, agent_id, timeout, user=user)
         return
     async with Connection.open(url, patience=math.inf, credentials=credentials) as connection:
         with closing(Spool(fspath(spool))) as queue:
@@ -213,6 +229,6 @@ async def connect(
                 )
             )
             try:
-                yield Client(connection, agent_id, timeout, spool=queue)
+                yield Client(connection, agent_id, timeout, spool=queue, user=user)
             finally:
                 await stop(delivering)

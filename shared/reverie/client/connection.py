@@ -69,9 +69,16 @@ class Connection:
     def max_payload(self) -> int:
         return self.nats.max_payload
 
-    async def request(self, subject: str, data: bytes, timeout: float, responder: str) -> Msg:
+    async def request(
+        self,
+        subject: str,
+        data: bytes,
+        timeout: float,
+        responder: str,
+        headers: dict[str, str] | None = None,
+    ) -> Msg:
         with self._translated(responder):
-            return await self.nats.request(subject, data, timeout)
+            return await self.nats.request(subject, data, timeout, headers=headers)
 
     async def _connect(self, patience: float) -> None:
         servers = [server.strip() for server in self._url.split(",")]

@@ -45,6 +45,7 @@ class Agents(Struct):
     agents: list[str]
     counts: dict[str, int]
     cursor: str | None
+    names: dict[str, str] = {}  # of those that were written to by a user's name
 
 
 class SubstrateStatus(Struct):

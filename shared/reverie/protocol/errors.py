@@ -36,7 +36,7 @@ class Unauthorized(ReverieError):
 
 
 class Forbidden(ReverieError):
-    """The caller's credentials do not reach this far."""
+    """The caller's credentials do not reach this far, or an agent has not shared with it."""
 
     code = "forbidden"
     status = 403
@@ -91,7 +91,7 @@ class Damaged(ReverieError):
 
 BY_CODE = {
     error.code: error
-    for error in (InvalidInput, NotFound, Rejected, Busy, Unavailable, TimedOut, Damaged)
+    for error in (InvalidInput, Forbidden, NotFound, Rejected, Busy, Unavailable, TimedOut, Damaged)
 }
 
 

@@ -8,32 +8,35 @@ from datetime import date
 from functools import lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
-import msgspec
 from msgspec import Meta, Struct
 
 from reverie.protocol.errors import InvalidInput
-from reverie.protocol.times import format_time, parse_time
+from reverie.protocol.ids import checked_agent
+from reverie.protocol.limits import check_content, check_nested
+from reverie.protocol.times import FOREVER, format_time, kept_for, parse_time
 
-MAX_CONTENT_BYTES = 256 * 1024
-MAX_METADATA_BYTES = 16 * 1024
-MAX_METADATA_DEPTH = 8
+MAX_ID = 256
 MAX_TAGS = 64
+MAX_READERS = 10_000
+DEFAULT_TRUST = 0.5
+EVERYONE = "*"  # among readers
 MAX_DIMENSIONS = 8192
 SELF_IMAGINATION = "self_imagination"  # the source of what an idle agent imagines
 
-_CONTAINERS = (dict, list)
 
 if TYPE_CHECKING:
     Time = str | float | date  # Python callers may pass dates, which travel as text.
 else:
     Time = str | int | float
 
-Id = Annotated[str, Meta(min_length=1, max_length=256)]
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID)]
 Ids = Annotated[list[Id], Meta(max_length=MAX_TAGS)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Text = Annotated[str, Meta(min_length=1)]
 Embedding = Annotated[list[float], Meta(max_length=MAX_DIMENSIONS)]
 Codes = Annotated[bytes, Meta(max_length=MAX_DIMENSIONS)]
+Position = Annotated[int, Meta(ge=0, lt=2**62)]  # in the log
+Moment = Annotated[int, Meta(gt=-(2**58), lt=2**58)]  # in microseconds
 EventId = Annotated[Id | None, Meta(description="applied once, ever, so a retry is safe")]
 BasisSeq = Annotated[
     int | None, Meta(description="the view.seq that it was derived from; a later erase voids it")
@@ -115,11 +118,22 @@ class RememberEvent(Attributes):
 
     def check(self) -> None:
         super().check()
-        _check_content(self.content)
+        check_content(self.content)
 
     def superseded(self) -> list[str]:
         ids = [self.supersedes] if isinstance(self.supersedes, str) else self.supersedes
         return list(dict.fromkeys(ids or ()))
+
+
+class RestoreEvent(RememberEvent):
+    """Makes an earlier version the current one again."""
+
+    was_ts: Annotated[Time | None, Meta(description="the ts that the version first had")] = None
+    undated: Annotated[bool, Meta(description="its occurred_at was only a default")] = False
+
+    def check(self) -> None:
+        super().check()
+        moment_of(self.was_ts, "was_ts")
 
 
 class ReviseEvent(Attributes):
@@ -129,7 +143,7 @@ class ReviseEvent(Attributes):
     def check(self) -> None:
         super().check()
         if self.content is not None:
-            _check_content(self.content)
+            check_content(self.content)
 
 
 class Ending(Event):
@@ -159,7 +173,75 @@ class ErasedEvent(Event):
 
     sequences: list[Annotated[int, Meta(ge=1, lt=2**62)]] = []
     event_hashes: list[Annotated[str, Meta(pattern=r"^[0-9a-f]{32}$", max_length=32)]] = []
+    packed_hashes: bytes = b""  # more of them, end to end, which takes two thirds of the room
     completed: int | None = None  # every erasure that began by this sequence is finished
+
+    def hashes(self) -> list[bytes]:
+        packed = self.packed_hashes
+        unpacked = [packed[end - 16 : end] for end in range(16, len(packed) + 1, 16)]
+        return [*map(bytes.fromhex, self.event_hashes), *unpacked]
+
+
+class RollbackEvent(Event):
+    """Begins a rollback. Recall appends the events that carry it out, and then `rolled_back`."""
+
+    to_seq: Position
+
+
+class RolledBackEvent(Event):
+    pass
+
+
+class Horizon(Struct, frozen=True):
+    """The earliest read that pruning has left whole, by each way of naming the past."""
+
+    ts: Moment = 0  # for `as_of`
+    seq: Position = 0  # for `as_of_seq`
+    stored_at: Moment = 0  # for `known_at`
+    clock: Moment = 0  # for `at`, since expired memories have gone
+
+
+class PruneEvent(Event):
+    horizon: Horizon
+    history_before: Moment | None = None  # takes what ended before this, by `horizon.seq`
+    memories_before: Moment | None = None  # and memories with no version since this
+    # What it was counted to take, for the reply to a retry.
+    versions: int = 0
+    memories: int = 0
+
+
+class BlankEvent(Event):
+    """What stays of a pruned event that others depend on: its place, and none of its text."""
+
+    memory_id: Id
+    occurred_at: Time | None = None
+    forgets: bool = False
+    supersedes: Ids = []
+
+    def check(self) -> None:
+        super().check()
+        moment_of(self.occurred_at, "occurred_at")
+
+
+class StandInEvent(Event):
+    """Is folded in place of the message at `seq`, which is pruned or needs one that is."""
+
+    seq: Position
+    stored_at: Moment
+    blank: BlankEvent | None = None
+    version: RestoreEvent | None = None  # with every field
+    made_by: Literal["remember", "revise", "restore"] = "remember"
+
+    def check(self) -> None:
+        event = self.event()
+        event.check()
+        if not (event.event_id and event.memory_id):
+            raise InvalidInput("a stand-in needs the event_id and the memory_id")
+
+    def event(self) -> BlankEvent | RestoreEvent:
+        if (event := self.blank or self.version) is None:
+            raise InvalidInput("a stand-in has a blank or a version")
+        return event
 
 
 class JournalEvent(Event, kw_only=True):
@@ -219,6 +301,37 @@ class TrustEvent(JournalEvent):
         return self.source
 
 
+class SettingEvent(JournalEvent):
+    """How an agent is kept. No export carries one, and no rollback undoes it."""
+
+
+class RetentionEvent(SettingEvent):
+    # Durations or `forever`. One that is absent follows the server's setting.
+    keep_history: Id | None = None
+    keep_memories: Id | None = None
+
+    def check(self) -> None:
+        super().check()
+        for name in ("keep_history", "keep_memories"):
+            kept_for(getattr(self, name) or FOREVER, name)
+
+
+class ShareEvent(SettingEvent):
+    readers: Annotated[list[Id], Meta(max_length=MAX_READERS)]
+
+    def check(self) -> None:
+        super().check()
+        for reader in set(self.readers) - {EVERYONE}:
+            checked_agent(reader)
+
+    def key(self) -> str:
+        return ",".join(self.readers)  # so that a used event_id cannot pass for a revocation
+
+
+class NameEvent(SettingEvent):
+    name: Id  # the user's, of which the agent id is a hash
+
+
 class ImaginedEvent(JournalEvent):
     pair: Id  # a hash of the two texts, in either order
     derived_from: Ids = []
@@ -273,7 +386,7 @@ class RestedEvent(Event):
     """A background job has done all that it can with the facts up to a sequence."""
 
     job: Literal["wander", "nrem", "rem", "imagine"]
-    through: Annotated[int, Meta(ge=0, lt=2**62)]
+    through: Position
 
 
 KINDS: dict[str, type[Event]] = {
@@ -291,48 +404,34 @@ KINDS: dict[str, type[Event]] = {
     "imagined": ImaginedEvent,
     "dream": DreamEvent,
     "rested": RestedEvent,
+    "restore": RestoreEvent,
+    "rollback": RollbackEvent,
+    "rolled_back": RolledBackEvent,
+    "prune": PruneEvent,
+    "blank": BlankEvent,
+    "stand_in": StandInEvent,
+    "retention": RetentionEvent,
+    "share": ShareEvent,
+    "name": NameEvent,
 }
-ERASING_KINDS = frozenset({"erase", "erase_all", "erased"})
+_NAMES = {kind: name for name, kind in KINDS.items()}
+# What neither `append` nor a file may bring, with the verb to use.
+RESERVED_KINDS = {
+    **dict.fromkeys(("erase", "erase_all", "erased"), "erase"),
+    **dict.fromkeys(("rollback", "rolled_back"), "rollback"),
+    **dict.fromkeys(("prune", "stand_in"), "prune"),
+    "retention": "retention",
+    "share": "share",
+    "name": "remember",
+}
 # Kannaka's agents log their reads too, which change nothing.
 IGNORED_KINDS = frozenset({"recall"})
 
 
 def kind_of(event: Event) -> str:
-    return next(name for name, kind in KINDS.items() if isinstance(event, kind))
+    return next(_NAMES[kind] for kind in type(event).__mro__ if kind in _NAMES)
 
 
-def check_nested(value: dict[str, Any], field: str) -> None:
-    """Raises `InvalidInput` if free-form JSON is too deep or too large."""
-    try:
-        encoded = msgspec.json.encode(value)
-    except RecursionError:
-        encoded = None
-    if encoded is None or _too_deep(value, encoded):
-        raise InvalidInput(f"{field} is nested deeper than {MAX_METADATA_DEPTH} levels")
-    _check_size(len(encoded), field, MAX_METADATA_BYTES)
-
-
-def _too_deep(value: dict[str, Any], encoded: bytes) -> bool:
-    if encoded.count(b"{") + encoded.count(b"[") <= MAX_METADATA_DEPTH:
-        return False
-    level: list[Any] = [value]
-    for _ in range(MAX_METADATA_DEPTH):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, _CONTAINERS)
-        ]
-    return bool(level)
-
-
-def _check_content(content: str) -> None:
-    if content.isspace():
-        raise InvalidInput("content is empty")
-    if len(content) > MAX_CONTENT_BYTES // 6:  # JSON spends at most six bytes on a character
-        _check_size(len(msgspec.json.encode(content)) - len('""'), "content", MAX_CONTENT_BYTES)
-
-
-def _check_size(size: int, field: str, limit: int) -> None:
-    if size > limit:
-        raise InvalidInput(f"{field} is {size:,} bytes as JSON; the limit is {limit // 1024} KiB")
+def check_appendable(kind: str) -> None:
+    if kind in RESERVED_KINDS:
+        raise InvalidInput(f"{kind} events cannot be appended: use the {RESERVED_KINDS[kind]} verb")

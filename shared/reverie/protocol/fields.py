@@ -7,6 +7,7 @@ from msgspec import Struct, inspect
 Kind = Literal["time", "embedding", "flag", "number", "names", "json", "choice", "text"]
 
 _TIMES = {"ts", "occurred_at", "expires_at", "since", "until", "as_of", "known_at", "at", "clock"}
+_TIMES |= {"to", "was_ts"}
 
 
 class Field(Struct):

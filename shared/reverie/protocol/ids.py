@@ -8,6 +8,7 @@ from reverie.protocol.errors import InvalidInput
 SUBSTRATE_AGENT = "kannaka-substrate"
 RESERVED_AGENTS = frozenset({"memory", "substrate", SUBSTRATE_AGENT})
 
+USER_HEADER = "Reverie-User"  # on a request: the name behind the agent id, percent-encoded
 AGENT_PATTERN = "[A-Za-z0-9_-]{1,64}"
 
 _AGENT = re.compile(AGENT_PATTERN)

@@ -9,7 +9,15 @@ from msgspec import Meta, Struct
 from reverie.protocol import views
 from reverie.protocol.events import Id, Text
 from reverie.protocol.verb import ReadVerb
-from reverie.protocol.views import Cursor, Degraded, Limit, Memory, ReadRequest, Viewpoint
+from reverie.protocol.views import (
+    Cursor,
+    Degraded,
+    Limit,
+    LogPosition,
+    Memory,
+    ReadRequest,
+    Viewpoint,
+)
 
 
 class Recall(ReadRequest):
@@ -23,6 +31,7 @@ class Recall(ReadRequest):
         float, Meta(ge=0, le=1, description="ρ, the pull of the same hour, weekday and season")
     ] = 0.0
     min_similarity: views.MinSimilarity = None
+    also: views.Also = []
 
     def check(self) -> None:
         views.check_query(self.query, "query")
@@ -50,6 +59,8 @@ class Diff(ReadRequest):
 
     limit: Limit = 10_000
     cursor: Cursor = None
+    since_seq: Annotated[LogPosition | None, Meta(description="after this log position")] = None
+    until_seq: Annotated[LogPosition | None, Meta(description="up to this one")] = None
 
 
 class Hit(Memory, kw_only=True):
@@ -58,6 +69,7 @@ class Hit(Memory, kw_only=True):
     explain: dict[str, float] | None = None
     outdated_by: str | None = None  # a later hit that seems to outdate it: the ranking's guess
     repeats: int = 1  # how many memories it stands for
+    agent: str | None = None  # whose it is, when `also` is given
 
 
 class Version(Memory, kw_only=True):
@@ -97,6 +109,7 @@ class Versions(Struct):
     versions: list[Version]
     cursor: str | None
     view: Viewpoint
+    pruned: bool = False  # it had earlier versions, which retention has removed
 
 
 class Listed(Struct):
@@ -131,4 +144,4 @@ class ReadVerbs:
     history = ReadVerb(History, Versions, "Read a memory's versions, oldest first")
     list = ReadVerb(List, Listed, "Page through memories, newest first")
     stats = ReadVerb(ReadRequest, Stats, "Count memories, and hash them into a digest")
-    diff = ReadVerb(Diff, Changes, "Show what changed between two times")
+    diff = ReadVerb(Diff, Changes, "Show what changed between two times or log positions")

@@ -8,7 +8,6 @@ from msgspec import Meta, Struct
 from reverie.protocol import views
 from reverie.protocol.errors import InvalidInput
 from reverie.protocol.events import EventId, Id, Ids, Share, Text, Time, moment_of
-from reverie.protocol.reads import Recall, Recalled
 from reverie.protocol.vectors import Space, Vector
 from reverie.protocol.verb import AdminVerb, ReadVerb, Request, Verb
 from reverie.protocol.views import Cursor, Degraded, Limit, Memory, ReadRequest, Viewpoint
@@ -153,6 +152,7 @@ class Candidate(Struct, kw_only=True):
     dreamed: bool = False
     derived_from: Ids = []
     outcome: str | None = None  # only a scene has one
+    agent: Id | None = None
     outdated_by: Id | None = None
 
 
@@ -166,9 +166,12 @@ class Express(ReadRequest):
         list[Candidate], Meta(max_length=views.MAX_K, description="rows to use in place of a query")
     ] = []
     min_similarity: views.MinSimilarity = None
+    also: views.Also = []
 
     def check(self) -> None:
         views.check_query(self.query or "", "query")
+        if self.also and not self.query and not self.candidates:
+            raise InvalidInput("also needs a query")
         if self.tense == "replay" and not (self.is_cut() or moment_of(self.at, "at")):
             raise InvalidInput("the replay tense needs a time: give as_of, known_at or as_of_seq")
 
@@ -187,6 +190,7 @@ class Expressed(Struct):
     score: float
     superseded_by: str | None = None
     outdated_by: str | None = None
+    agent: str | None = None  # whose it is, when `also` is given
 
 
 class Pack(Struct):
@@ -268,11 +272,6 @@ class ShortlistReply(Struct):
     view: Viewpoint
 
 
-class RelevantReply(Struct):
-    found: Recalled
-    passages: dict[str, tuple[int, int]]  # of each long memory, the span that matches best
-
-
 class Lookup(ReadRequest):
     memory_ids: Annotated[list[Id], Meta(max_length=1000)]
 
@@ -334,7 +333,6 @@ class SimulationVerbs:
     trust = Verb(Trust, TrustReply, "Set how far a source is believed", "write")
     # What services ask of recall.
     shortlist = Verb(Shortlist, ShortlistReply, "Gather seeds", "internal")
-    relevant = Verb(Recall, RelevantReply, "Recall as far as relevance goes", "internal")
     lookup = Verb(Lookup, LookupReply, "Read memories by id", "internal")
     episodes = Verb(Episodes, EpisodesReply, "Read recent episodes", "internal")
     pairing = Verb(Pairing, PairingReply, "Count an imagined pair", "internal")

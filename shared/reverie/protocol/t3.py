@@ -41,6 +41,7 @@ class MemoryWritten(MemoryPointer, kw_only=True):
 
 
 class MemoryForgotten(MemoryPointer, kw_only=True):
-    memory_id: str = ""  # empty with `all`
+    memory_id: str = ""  # empty with `all` or `pruned`
     erased: bool = False
     all: bool = False
+    pruned: bool = False  # the end of a prune: old versions should not be kept

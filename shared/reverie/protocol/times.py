@@ -9,6 +9,7 @@ from reverie.protocol.errors import InvalidInput
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 NEVER = 2**63 - 1
+FOREVER = "forever"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -29,6 +30,20 @@ def duration(text: str) -> float | None:
     """The seconds in `90m` or `2d`; None for any other text."""
     match = _DURATION.fullmatch(text)
     return float(match[1]) * _SECONDS[match[2]] if match else None
+
+
+def kept_for(text: str, field: str) -> int | None:
+    """A retention period in microseconds; None for `forever`."""
+    spelling = text.strip().lower()
+    if spelling == FOREVER:
+        return None
+    seconds = duration(spelling)
+    if seconds is None or seconds > 1000 * 365 * 86_400:
+        raise InvalidInput(
+            f"{field}: {text[:40]!r} is neither `forever` nor a duration such as 90d. The units "
+            "are s, m (minutes), h, d and w"
+        )
+    return round(seconds * SECOND)
 
 
 def now() -> int:

@@ -5,13 +5,24 @@ Each verb is declared beside its request and its reply.
 
 from typing import Any
 
-from reverie.protocol import admin, constellation, reads, simulation, worlds, writes
+from reverie.protocol import (
+    admin,
+    constellation,
+    reads,
+    searching,
+    simulation,
+    upkeep,
+    worlds,
+    writes,
+)
 from reverie.protocol.verb import ReadVerb, Verb
 
 
 class Verbs(
     writes.WriteVerbs,
     reads.ReadVerbs,
+    upkeep.UpkeepVerbs,
+    searching.SearchVerbs,
     constellation.ConstellationVerbs,
     simulation.SimulationVerbs,
     worlds.WorldsVerbs,

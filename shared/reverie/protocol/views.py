@@ -16,6 +16,7 @@ LogPosition = Annotated[int, Meta(ge=0, lt=2**63 - 1)]
 Limit = Annotated[int, Meta(ge=1, le=10_000, description="the most rows to return")]
 _Cosine = Annotated[float, Meta(ge=-1, le=1)]
 MinSimilarity = Annotated[_Cosine | None, Meta(description="leave out results below this")]
+Also = Annotated[list[Id], Meta(max_length=16, description="agents that share, to search too")]
 Cursor = Annotated[Id | None, Meta(description="from the previous page")]
 
 

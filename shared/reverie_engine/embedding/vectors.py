@@ -16,6 +16,7 @@ class QueryVector(Struct):
     pooled: NDArray[np.float32]
     words: list[str] = []
     parts: NDArray[np.float32] | None = None
+    leaning: NDArray[np.float32] | None = None  # what another process made of the parts
 
 
 def unit(values: NDArray[np.floating]) -> NDArray[np.float32]:

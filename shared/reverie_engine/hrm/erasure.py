@@ -16,7 +16,18 @@ from reverie.protocol import events
 from reverie.protocol.errors import Rejected
 from reverie.protocol.ids import key_of
 from reverie_engine.hrm import journal
-from reverie_engine.hrm.rows import ERASE, ERASED, NO_ROW, OPEN, SYNTHETIC, TOMBSTONE, Entry, Record
+from reverie_engine.hrm.rows import (
+    ERASE,
+    ERASED,
+    FORGET,
+    NO_ROW,
+    OPEN,
+    REMOVED,
+    REVISE,
+    SYNTHETIC,
+    Entry,
+    Record,
+)
 from reverie_engine.hrm.skipped import GONE, mark
 from reverie_engine.hrm.tables import Hrm
 
@@ -31,14 +42,15 @@ def apply(hrm: Hrm, event: events.Event, event_id: str, seq: int) -> None:
             derived = descendants(hrm, [event.memory_id], facts_too=facts_too)
             for memory_id in (event.memory_id, *derived):
                 entries = hrm.journal.cites.owners_citing([memory_id])
-                _doom(hrm, seq, *_traces(hrm, memory_id), entries)
+                doom(hrm, seq, *_traces(hrm, memory_id), entries)
             for memory_id in derived:
                 hrm.applied.put(taken_key(memory_id), -seq)
-            _mark(hrm, event_id, seq, Record(event.memory_id, derived_from=derived))
+            leave_row(hrm, event_id, seq, Record(event.memory_id, derived_from=derived))
         case events.EraseAllEvent():
             skipped = np.flatnonzero(hrm.skipped.state.view() != GONE).tolist()
-            _doom(hrm, seq, hrm.rows.accepted(), skipped, range(len(hrm.journal)))
-            _mark(hrm, event_id, seq, Record(EVERYTHING))
+            doom(hrm, seq, hrm.rows.accepted(), skipped, range(len(hrm.journal)))
+            leave_row(hrm, event_id, seq, Record(EVERYTHING))
+            hrm.progress.horizon = None
         case events.ErasedEvent():
             _apply_record(hrm, event, seq)
 
@@ -75,8 +87,8 @@ def _apply_record(hrm: Hrm, record: events.ErasedEvent, seq: int) -> None:
     progress = hrm.progress
     if (record.completed or 0) >= seq:
         raise Rejected("completed is past the end of the log")
-    for digest in record.event_hashes:
-        hrm.applied.put(bytes.fromhex(digest), -seq)
+    for key in record.hashes():
+        hrm.applied.put(key, -seq)
     if progress.erasures:
         for named in record.sequences:
             _doom_named(hrm, named, seq)
@@ -91,15 +103,15 @@ def _doom_named(hrm: Hrm, named: int, cause: int) -> None:
     flags, following = hrm.rows.flags.values, hrm.rows.following.values
     entry = hrm.journal.seq.find(named)
     row, skip = hrm.rows.at_seq(named), hrm.skipped.seq.find(named)
-    if row != NO_ROW and not flags[row] & (ERASE | ERASED):
+    if row != NO_ROW and not flags[row] & (ERASE | REMOVED):
         rows = [row]
-        while following[rows[-1]] != OPEN and hrm.rows.kind(following[rows[-1]]) != "remember":
+        while following[rows[-1]] != OPEN and flags[following[rows[-1]]] & (REVISE | FORGET):
             rows.append(following[rows[-1]])
-        _doom(hrm, cause, rows, [], [])
+        doom(hrm, cause, rows, [], [])
     elif skip is not None and hrm.skipped.state.values[skip] != GONE:
         _doom_skipped(hrm, skip, cause)
     elif entry is not None and hrm.journal.kind.values[entry] != journal.GONE:
-        _doom(hrm, cause, [], [], [entry])
+        doom(hrm, cause, [], [], [entry])
 
 
 def doom_copy(hrm: Hrm, seq: int) -> None:
@@ -120,35 +132,36 @@ def _traces(hrm: Hrm, memory_id: str) -> tuple[list[int], list[int]]:
     marks = {mark("memory_id", memory_id)}
     for entry in map(hrm.rows.entry, rows):
         marks.add(mark("event_id", entry.event_id))
-        if not entry.flags & TOMBSTONE:
+        if entry.content:
             marks.add(mark("content", entry.content))
     return rows, hrm.skipped.with_marks(marks)
 
 
-def _doom(
-    hrm: Hrm, cause: int, rows: list[int], skipped: list[int], entries: Iterable[int]
-) -> None:
-    doomed = hrm.progress.erasures.setdefault(cause, {})
-
-    def doom_event(seq: int, event_id: bytes) -> None:
-        key = key_of(event_id)
-        hrm.applied.put(key, -cause)
-        doomed[seq] = key.hex()
-
+def doom(hrm: Hrm, cause: int, rows: list[int], skipped: list[int], entries: Iterable[int]) -> None:
+    """Hides these rows, skipped messages and journal entries, and has their messages deleted."""
+    hrm.progress.erasures.setdefault(cause, {})
     for row in rows:
         hrm.rows.flags.values[row] |= ERASED
-        doom_event(hrm.rows.seq.values[row], hrm.rows.event_ids[row])
+        doom_message(hrm, cause, hrm.rows.seq.values[row], hrm.rows.event_ids[row])
+        hrm.progress.stand_ins_owed.discard(hrm.rows.seq.values[row])
+    copies = []
     for entry in entries:
         if hrm.journal.kind.values[entry] != journal.GONE:
             event_id = hrm.journal.event(entry).event_id or ""
-            doom_event(hrm.journal.seq.values[entry], event_id.encode())
+            doom_message(hrm, cause, hrm.journal.seq.values[entry], event_id.encode())
             hrm.journal.kind.values[entry] = journal.GONE
-            skipped = skipped + hrm.skipped.with_marks([mark("event_id", event_id)])
-    for skip in skipped:
+            copies.append(mark("event_id", event_id))
+    for skip in skipped + (hrm.skipped.with_marks(copies) if copies else []):
         _doom_skipped(hrm, skip, cause)
 
 
-def _mark(hrm: Hrm, event_id: str, seq: int, record: Record) -> None:
+def doom_message(hrm: Hrm, cause: int, seq: int, event_id: bytes) -> None:
+    key = key_of(event_id)
+    hrm.applied.put(key, -cause)
+    hrm.progress.erasures[cause][seq] = key.hex()
+
+
+def leave_row(hrm: Hrm, event_id: str, seq: int, record: Record, flags: int = ERASE) -> None:
     """Leaves the row that has the erasure announced."""
     hrm.progress.last_erasure, now = seq, hrm.progress.stored_at
-    hrm.add(Entry(event_id, seq, now, now, record, ERASE))
+    hrm.add(Entry(event_id, seq, now, now, record, flags))

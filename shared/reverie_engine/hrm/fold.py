@@ -6,24 +6,30 @@ It reads no clock and draws no random id, so the same log always gives the same 
 messages are batched.
 """
 
-from operator import attrgetter
-
 from reverie.protocol import events
 from reverie.protocol.decoding import decode
 from reverie.protocol.errors import InvalidInput, Rejected
-from reverie.protocol.ids import checked_agent, default_memory_id, derived_id, is_agent, key_of
-from reverie_engine.embedding.vectors import quantise
-from reverie_engine.hrm import erasure
-from reverie_engine.hrm.rows import DATED, FORGET, GIVEN_VECTOR, NO_ROW, REVISE, Entry, Record
+from reverie.protocol.ids import (
+    agent_for,
+    checked_agent,
+    default_memory_id,
+    derived_id,
+    is_agent,
+    key_of,
+)
+from reverie_engine.hrm import erasure, pruning, rollbacks, stand_ins
+from reverie_engine.hrm.entries import filled
+from reverie_engine.hrm.rows import BLANK, FORGET, NO_ROW, Entry, Record
 from reverie_engine.hrm.succession import fault_of
 from reverie_engine.hrm.tables import Hrm, NewRows
 from reverie_engine.messages import Message
 
 # Raise this whenever the same log would fold to other columns: a new kind of event, a new field,
 # other keywords. Snapshots of another version are then ignored, and the log is folded again.
-FOLD_VERSION = 3
+FOLD_VERSION = 4
 
-_MAKE_A_ROW = (events.RememberEvent, events.ReviseEvent, events.ForgetEvent)
+_MAKE_A_ROW = (events.RememberEvent, events.ReviseEvent, events.ForgetEvent, events.BlankEvent)
+_OF_ROLLBACKS = (events.RollbackEvent, events.RolledBackEvent)
 _NEED_A_MEMORY = (events.ReviseEvent, events.ForgetEvent)
 
 
@@ -38,7 +44,10 @@ def fold(hrm: Hrm, kind: str, *messages: Message) -> None:
     """Applies each message, or records why it changed nothing. It raises for no input."""
     progress, new = hrm.progress, NewRows(hrm)
     named = len(hrm.rows) > 0 or is_agent(hrm.agent)
+    expected = hrm.cache(stand_ins.Expected)
     for message in messages:
+        if expected.waiting and expected.take_the_place_of(hrm, new, kind, message):
+            continue
         stored_at = message.stored_ns // 1000
         if stored_at < progress.stored_at:
             stored_at = progress.clock(stored_at)
@@ -60,6 +69,9 @@ def fold(hrm: Hrm, kind: str, *messages: Message) -> None:
                     erasure.doom_copy(hrm, message.seq)
                 else:
                     hrm.skipped.add(message, stored_at, kind, None)
+                continue
+            if expected.waiting and expected.overrides(event):
+                hrm.skipped.add(message, stored_at, kind, None)
                 continue
             _apply(hrm, new, event, event_id, message.seq)
             hrm.applied.put(key, message.seq)
@@ -86,26 +98,39 @@ def admit(hrm: Hrm, event: events.Event, stored_at: int) -> tuple[int, int]:
     rows = hrm.rows
     previous = NO_ROW
     if isinstance(event, _MAKE_A_ROW):
-        if isinstance(event, events.RememberEvent) and (event.simulated or event.dreamed):
+        if isinstance(event, events.RestoreEvent) and event.basis_seq is not None:
+            _check_sources(hrm, event, [])  # its own memory may have been erased since
+        elif isinstance(event, events.RememberEvent) and (event.simulated or event.dreamed):
             _check_sources(hrm, event, event.derived_from or [])
         if event.memory_id:
             previous = rows.last_of(event.memory_id)
     elif isinstance(event, events.JournalEvent):
-        _check_sources(hrm, event, event.sources())
-        if isinstance(event, events.SupersedeEvent) and not event.undo:
-            check_succession(hrm, [event.memory_id], event.by)
+        _check_entry(hrm, event)
+    if hrm.progress.rollbacks or isinstance(event, _OF_ROLLBACKS):
+        rollbacks.check(hrm, event, previous)
     ts = events.effective_ts(event.ts, stored_at)
     if previous != NO_ROW and ts < rows.ts.values[previous]:
         ts = max(stored_at, rows.ts.values[previous])
+    follows_version = previous != NO_ROW and not rows.flags.values[previous] & BLANK
     if isinstance(event, _NEED_A_MEMORY):
-        if previous == NO_ROW:
+        if not follows_version:
             raise Rejected("there is no memory with this memory_id")
         if rows.flags.values[previous] & FORGET:
             raise Rejected("the memory is already forgotten")
         expired = rows.expires_at.values[previous] <= min(ts, stored_at)
         if isinstance(event, events.ReviseEvent) and expired:
             raise Rejected("the memory has expired")
+    elif isinstance(event, events.BlankEvent) and follows_version:
+        raise Rejected("a blank cannot follow a version")
     return previous, ts
+
+
+def _check_entry(hrm: Hrm, event: events.JournalEvent) -> None:
+    _check_sources(hrm, event, event.sources())
+    if isinstance(event, events.SupersedeEvent) and not event.undo:
+        check_succession(hrm, [event.memory_id], event.by)
+    elif isinstance(event, events.NameEvent) and agent_for(None, event.name) != hrm.agent:
+        raise Rejected("the agent id is not the hash of this name")
 
 
 def check_succession(hrm: Hrm, old_ids: list[str], new_id: str) -> None:
@@ -134,70 +159,21 @@ def _apply(hrm: Hrm, new: NewRows, event: events.Event, event_id: str, seq: int)
         named = getattr(event, "derived_from", None) or getattr(event, "supersedes", None)
         new.make_way(memory_id, named)
     previous, ts = admit(hrm, event, stored_at)
-    match event:
-        case events.RememberEvent():
-            entry = Entry(event_id, seq, stored_at, ts, Record(memory_id), previous=previous)
-            entry.content, entry.occurred_at = event.content, ts
-            if event.supersedes:  # the memory is worth keeping, even if one of these is wrong
-                named = event.superseded()
-                entry.supersedes = [old for old in named if not fault_of(hrm, old, memory_id)]
-            new.add(_merged(hrm, entry, event))
-        case events.ReviseEvent():
-            entry = hrm.rows.entry(previous)
-            entry.event_id, entry.seq, entry.stored_at, entry.ts = event_id, seq, stored_at, ts
-            entry.flags, entry.previous = entry.flags | REVISE, previous
-            if event.content not in (None, entry.content):
-                _replace_content(entry, event.content or "")
-            new.add(_merged(hrm, entry, event))
-        case events.ForgetEvent():
-            record = Record(memory_id)
-            new.add(Entry(event_id, seq, stored_at, ts, record, FORGET, previous=previous))
-        case events.JournalEvent():
-            event.event_id, event.ts, event.agent_id, event.basis_seq = event_id, None, None, None
-            hrm.journal.add(event, seq, stored_at, ts, hrm.rows)
-        case events.RestedEvent():
-            hrm.progress.rested[event.job] = event.through
-        case _:
-            erasure.apply(hrm, event, event_id, seq)
-
-
-def _replace_content(entry: Entry, content: str) -> None:
-    entry.content = content
-    entry.flags &= ~GIVEN_VECTOR
-    if not entry.flags & DATED:
-        entry.occurred_at = entry.ts
-
-
-def _set_times(entry: Entry, event: events.Attributes) -> None:
-    if (occurred_at := events.moment_of(event.occurred_at, "occurred_at")) is not None:
-        entry.occurred_at = occurred_at
-        entry.flags |= DATED
-    if (expires_at := events.moment_of(event.expires_at, "expires_at")) is not None:
-        entry.expires_at = expires_at
-
-
-def _merged(hrm: Hrm, entry: Entry, event: events.Attributes) -> Entry:
-    """The entry, with each field that the event gives, and its vector if that can be used."""
-    record = entry.record
-    for field, value in zip(_RECORD_FIELDS, _record_values(event)):  # noqa: B905
-        if value is not None:
-            setattr(record, field, value)
-    if isinstance(event.conversation, int):
-        record.conversation = str(event.conversation)
-    if event.occurred_at is not None or event.expires_at is not None:
-        _set_times(entry, event)
-    usable = (
-        event.embedding is not None
-        and event.embedding_model == hrm.space.model
-        and len(event.embedding) == hrm.space.dimensions
-    )
-    if usable and (vector := quantise(event.embedding or [])):
-        entry.flags |= GIVEN_VECTOR
-        entry.vectors = [vector]
-    if not (record.simulated or record.dreamed or record.source == events.SELF_IMAGINATION):
-        hrm.progress.last_fact_seq, hrm.progress.last_fact_at = entry.seq, entry.stored_at
-    return entry
-
-
-_RECORD_FIELDS = tuple(field for field in Record.__struct_fields__ if field != "memory_id")
-_record_values = attrgetter(*_RECORD_FIELDS)
+    if isinstance(event, _MAKE_A_ROW):
+        entry = Entry(event_id, seq, stored_at, ts, Record(memory_id), previous=previous)
+        new.add(filled(hrm, entry, event))
+    elif isinstance(event, events.JournalEvent):
+        event.event_id, event.ts, event.agent_id, event.basis_seq = event_id, None, None, None
+        hrm.journal.add(event, seq, stored_at, ts, hrm.rows)
+    elif isinstance(event, events.RestedEvent):
+        hrm.progress.rested[event.job] = event.through
+    elif isinstance(event, events.RollbackEvent):
+        rollbacks.begin(hrm, event, event_id, seq)
+    elif isinstance(event, events.PruneEvent):
+        pruning.apply(hrm, event, event_id, seq)
+    elif isinstance(event, events.StandInEvent):
+        stand_ins.note(hrm, event, seq)
+    else:
+        erasure.apply(hrm, event, event_id, seq)
+    if hrm.progress.rollbacks:
+        rollbacks.note(hrm, event, event_id, seq)

@@ -1,4 +1,4 @@
-"""An agent's accepted events that are not memories: links, strength, trust, identity, dreams."""
+"""An agent's accepted events that are not memories: links, strength, dreams, settings."""
 
 import msgspec
 import numpy as np
@@ -18,6 +18,9 @@ KINDS: tuple[type[events.JournalEvent], ...] = (
     events.ImaginedEvent,
     events.DreamEvent,
     events.SupersedeEvent,
+    events.RetentionEvent,
+    events.ShareEvent,
+    events.NameEvent,
 )
 GONE = 255  # the kind of an erased entry
 
@@ -66,6 +69,11 @@ class Journal(Table):
     def latest(self, kind: type[events.N], mask: Array, key: str | None = None) -> events.N | None:
         found = np.flatnonzero(self.of_kind(kind, mask, key))
         return msgspec.json.decode(self.bodies[found[-1]], type=kind) if len(found) else None
+
+    def setting(self, kind: type[events.N]) -> events.N | None:
+        """The one in force, whatever past a read asks about."""
+        index = bytes(self.kind.values).rfind(KINDS.index(kind))
+        return msgspec.json.decode(self.bodies[index], type=kind) if index >= 0 else None
 
     def citations(self, entries: Array) -> tuple[Array, Array]:
         """The entry and the cited memory's first row, for each citation of the masked entries."""

@@ -1,10 +1,10 @@
-"""The table of versions: one row for each accepted remember, revise, forget and erase.
+"""The table of versions: one row for each accepted event that begins or ends one.
 
 Invariants:
 - Rows are in log order, so a cut by sequence is a prefix.
 - A memory's rows form a chain through `previous` and `following`, along which `ts` never falls.
   A version lasts until the row that follows it.
-- A row never changes, except to gain its `following` or to be erased.
+- A row never changes, except to gain its `following` or to be erased or pruned.
 """
 
 from collections.abc import Iterator, Sequence
@@ -43,9 +43,16 @@ ASKS = 1 << 10
 BY_ASSISTANT = 1 << 11
 MAY_CLASSIFY = 1 << 12  # it may name an entity in its metadata, or say what something is
 
-TOMBSTONE = FORGET | ERASE
-NOT_A_VERSION = TOMBSTONE | ERASED
+_DESCRIBED = SYNTHETIC | FADES | TAGGED | HAS_METADATA | ASKS | BY_ASSISTANT | MAY_CLASSIFY
+RESTORED = 1 << 13  # it brings an earlier version back
+BLANK = 1 << 14  # pruned, but for its place in its chain
+PRUNED = 1 << 15  # beside `ERASE` or `ERASED`: it was retention that did it
 
+TOMBSTONE = FORGET | ERASE
+REMOVED = ERASED | BLANK
+NOT_A_VERSION = TOMBSTONE | REMOVED
+
+_KINDS = ((BLANK, "blank"), (FORGET, "forget"), (REVISE, "revise"), (RESTORED, "restore"))
 ASSISTANT_NAMES = frozenset({"assistant", "ai", "bot", "model"})
 _QUESTION_MARKS = ("?", "？", "؟")
 
@@ -81,6 +88,7 @@ class Entry(Struct, gc=False):
     previous: int = NO_ROW  # the row that it ends; never one that is added along with it
     vectors: list[Vector] | None = None
     supersedes: Sequence[str] = ()  # the ids of memories that are in the table
+    was_ts: int | None = None  # if it is `RESTORED`: the `ts` that the version first had
 
 
 _encode_record = msgspec.json.Encoder(order="sorted").encode
@@ -92,6 +100,16 @@ _pack_times = Packer("<qqq").pack
 def name_code(name: str | None) -> int:
     """A source or conversation as its column holds it; 0 for none."""
     return 0 if name is None else code_of(name)
+
+
+class _Restored(Table):
+    """The `was_ts` of the few rows that have one. It keeps a version's digest the same."""
+
+    name = "restored"
+
+    def __init__(self) -> None:
+        self.row = Column("i", "row")
+        self.was_ts = Column("q", "was_ts")
 
 
 class Rows(Table):
@@ -114,6 +132,7 @@ class Rows(Table):
         self.twin = Column("i", "twin")  # an earlier row with its text, to share vectors with
         self.text = Column("i", "text")  # an index into `texts`, which holds each text once
         self.digest = Column("Q", "digest")  # two for each row
+        self.restored = _Restored()
         self.texts = Blobs("texts")
         self.records = Blobs("records")
         self.event_ids = Blobs("event_ids")
@@ -145,7 +164,12 @@ class Rows(Table):
             text_key = key_of(text)
             texts.append((text, text_key))
             encoded.append(_encode_record(entry.record))
-            times = _pack_times(entry.ts, entry.occurred_at, entry.expires_at)
+            ts = entry.ts
+            if entry.was_ts is not None:
+                ts = entry.was_ts
+                self.restored.row.append(row)
+                self.restored.was_ts.append(ts)
+            times = _pack_times(ts, entry.occurred_at, entry.expires_at)
             digests.append(key_of(times + text_key + encoded[-1]))
             self.by_memory.put(key_of(entry.record.memory_id.encode()), row)
             if entry.previous == NO_ROW:
@@ -181,13 +205,13 @@ class Rows(Table):
         return NO_ROW if flags[first] & GIVEN_VECTOR else first
 
     def accepted(self) -> list[int]:
-        """The rows of remember, revise and forget events that are not erased."""
+        """The rows of memories, as against erasures, that are not erased."""
         return np.flatnonzero(self.flags.view() & (ERASE | ERASED) == 0).tolist()
 
     def kind(self, row: int) -> str:
         """Of the event that made an accepted row."""
         flags = self.flags.values[row]
-        return "forget" if flags & FORGET else "revise" if flags & REVISE else "remember"
+        return next((kind for flag, kind in _KINDS if flags & flag), "remember")
 
     def content(self, row: int) -> str:
         return self.texts[self.text.values[row]].decode()
@@ -196,17 +220,24 @@ class Rows(Table):
         return _decode_record(self.records[row])
 
     def entry(self, row: int) -> Entry:
-        return Entry(
+        """Of a blank row, only what is to be kept."""
+        flags, record = self.flags.values[row], self.record(row)
+        entry = Entry(
             event_id=self.event_ids[row].decode(),
             seq=self.seq.values[row],
             stored_at=self.stored_at.values[row],
             ts=self.ts.values[row],
-            record=self.record(row),
-            flags=self.flags.values[row] & (SYNTHETIC - 1),  # `add` works the higher ones out again
-            content=self.content(row),
+            record=record,
+            flags=flags & ~_DESCRIBED,  # `add` works those out again
             occurred_at=self.occurred_at.values[row],
-            expires_at=self.expires_at.values[row],
         )
+        if flags & BLANK:
+            entry.record, entry.flags = Record(record.memory_id), flags & (BLANK | FORGET)
+            return entry
+        entry.content, entry.expires_at = self.content(row), self.expires_at.values[row]
+        if flags & RESTORED and (place := self.restored.row.find(row)) is not None:
+            entry.was_ts = self.restored.was_ts.values[place]
+        return entry
 
     def last_of(self, memory_id: str) -> int:
         """The memory's last row, or `NO_ROW` if it has none or was erased."""
@@ -214,8 +245,10 @@ class Rows(Table):
         return NO_ROW if row is None or self.flags.values[row] & (ERASE | ERASED) else row
 
     def was_erased(self, memory_id: str) -> bool:
+        """A memory that was pruned is only unknown."""
         row = self.by_memory.get(key_of(memory_id.encode()))
-        return row is not None and bool(self.flags.values[row] & (ERASE | ERASED))
+        flags = 0 if row is None else self.flags.values[row]
+        return bool(flags & (ERASE | ERASED)) and not flags & PRUNED
 
     def chain(self, memory_id: str) -> Iterator[int]:
         """The memory's rows, newest first."""
@@ -225,12 +258,18 @@ class Rows(Table):
             row = self.previous.values[row]
 
     def forgotten_since(self, row: int, seq: int) -> bool:
-        """Whether the memory was forgotten between that sequence and this row."""
+        """Whether the memory was forgotten between that sequence and this row, and not restored."""
         while row != NO_ROW and self.seq.values[row] > seq:
-            if self.flags.values[row] & FORGET:
+            if self.is_lasting_forget(row):
                 return True
             row = self.previous.values[row]
         return False
+
+    def is_lasting_forget(self, row: int) -> bool:
+        flags, following = self.flags.values, self.following.values[row]
+        if flags[row] & (FORGET | ERASED) != FORGET:
+            return False
+        return bool(flags[row] & BLANK) or following == OPEN or not flags[following] & RESTORED
 
     def at_seq(self, seq: int, likely: int = 0) -> int:
         """The row that the event at this sequence made, or `NO_ROW`."""

@@ -1,4 +1,4 @@
-"""Log messages that changed nothing: rejected events, duplicates and ignored kinds.
+"""Log messages that changed nothing: rejected events, duplicates, ignored kinds and stand-ins.
 
 They are kept to be listed, and so that erasing a memory finds every copy of it.
 """
@@ -13,7 +13,7 @@ from reverie.protocol.ids import code_of
 from reverie_engine.hrm.columns import Array, Blobs, Column, Table
 from reverie_engine.messages import Message
 
-DUPLICATE, REJECTED, GONE = range(3)
+DUPLICATE, REJECTED, GONE, STAND_IN = range(4)
 
 _MARKED_FIELDS = ("event_id", "memory_id", "content")
 # A pattern and not a parser, because a rejected event may be broken JSON.
@@ -48,7 +48,12 @@ class Skipped(Table):
             except (msgspec.DecodeError, ValueError):
                 continue
         note = msgspec.json.encode((kind[:64], reason)) if reason else b""
-        self._append(message.seq, stored_at, note, sorted(marks))
+        self._append(message.seq, stored_at, REJECTED if note else DUPLICATE, note, sorted(marks))
+
+    def add_stand_in(self, seq: int, stored_at: int, event_id: str, memory_id: str) -> None:
+        """It has no mark for its text, since erasing a memory that says the same must spare it."""
+        marks = [mark("event_id", event_id), mark("memory_id", memory_id)]
+        self._append(seq, stored_at, STAND_IN, b"", marks)
 
     def copy_from(self, other: "Skipped", chosen: Array | bool) -> None:
         """Takes over the other's chosen messages, apart from erased ones."""
@@ -56,7 +61,8 @@ class Skipped(Table):
         for index in np.flatnonzero(chosen & (other.state.view() != GONE)).tolist():
             start, end = np.searchsorted(owners, np.array([index, index + 1], owners.dtype))
             seq, stored_at = other.seq.values[index], other.stored_at.values[index]
-            self._append(seq, stored_at, other.notes[index], other.mark.values[start:end])
+            state, marks = other.state.values[index], other.mark.values[start:end]
+            self._append(seq, stored_at, state, other.notes[index], marks)
 
     def kind_and_reason(self, index: int) -> tuple[str, str]:
         return msgspec.json.decode(self.notes[index], type=tuple[str, str])
@@ -68,11 +74,13 @@ class Skipped(Table):
         owners = np.unique(self.marked.view()[np.isin(self.mark.view(), list(marks))])
         return [index for index in owners.tolist() if self.state.values[index] != GONE]
 
-    def _append(self, seq: int, stored_at: int, note: bytes, marks: Collection[int]) -> None:
+    def _append(
+        self, seq: int, stored_at: int, state: int, note: bytes, marks: Collection[int]
+    ) -> None:
         for value in marks:
             self.mark.append(value)
             self.marked.append(len(self.seq))
         self.seq.append(seq)
         self.stored_at.append(stored_at)
-        self.state.append(REJECTED if note else DUPLICATE)
+        self.state.append(state)
         self.notes.add(note)

@@ -13,8 +13,9 @@ from typing import TypeVar, cast
 import numpy as np
 from msgspec import Struct
 
+from reverie.protocol.events import Horizon
 from reverie.protocol.ids import key_of
-from reverie.protocol.times import SECOND
+from reverie.protocol.times import NEVER, SECOND
 from reverie.protocol.vectors import Space, Vector
 from reverie_engine.hrm import journal
 from reverie_engine.hrm.columns import Array, Column, KeyIndex, Table
@@ -22,11 +23,26 @@ from reverie_engine.hrm.journal import Journal
 from reverie_engine.hrm.passages import Passages
 from reverie_engine.hrm.postings import Postings
 from reverie_engine.hrm.references import References
-from reverie_engine.hrm.rows import ERASED, NO_ROW, TOMBSTONE, Entry, Rows
+from reverie_engine.hrm.rows import BLANK, ERASED, NO_ROW, PRUNED, TOMBSTONE, Entry, Rows
 from reverie_engine.hrm.skipped import GONE, Skipped
 
 _ROW_BATCH = 128
 CLOCK_SLACK = 60 * SECOND  # how far sound clocks may disagree, or be set back
+
+
+class Rollback(Struct):
+    """The span of the log that one rollback's events lie in."""
+
+    begin: int
+    to_seq: int
+    ts: int  # of all its events
+    end: int = NEVER  # the sequence of `rolled_back`, once that is there
+    ended_at: int = NEVER
+    crossed: bool = False  # someone else's event lies among them
+
+    @property
+    def finished(self) -> bool:
+        return self.end != NEVER
 
 
 class Progress(Struct):
@@ -43,6 +59,21 @@ class Progress(Struct):
     last_fact_seq: int = 0
     last_fact_at: int = 0  # when it was stored
     rested: dict[str, int] = {}  # for each background job, the `last_fact_seq` that it has seen
+    rollbacks: dict[str, Rollback] = {}  # by the start of their events' ids, oldest first
+    horizon: Horizon | None = None
+    stand_ins_owed: set[int] = set()  # the sequences that need one before a prune may delete
+
+    @property
+    def open_rollback(self) -> Rollback | None:
+        latest = next(reversed(self.rollbacks.values()), None)
+        return None if latest is None or latest.finished else latest
+
+    def outside_rollbacks(self, seq: int) -> int:
+        """The position, or the one before the rollback that it would cut in two."""
+        for rollback in reversed(self.rollbacks.values()):
+            if rollback.begin <= seq:
+                return seq if seq >= rollback.end else rollback.begin - 1
+        return seq
 
     def clock(self, moment: int) -> int:
         """The moment, or the last store time if that is slightly later.
@@ -142,7 +173,9 @@ class Hrm(Table):
 
     def holds_erased(self) -> bool:
         """Whether erased text, which no read can see, is still in the columns."""
-        erased_rows = (self.rows.flags.view() & ERASED).any()
+        flags, sizes = self.rows.flags.view(), np.diff(self.rows.texts.ends.view(), prepend=0)
+        unblanked = sizes[self.rows.text.view()[flags & BLANK != 0]].any()
+        erased_rows = (flags & ERASED).any() or unblanked
         erased_entries = (self.journal.kind.view() == journal.GONE).any()
         return bool(erased_rows or erased_entries or (self.skipped.state.view() == GONE).any())
 
@@ -156,9 +189,13 @@ class Hrm(Table):
         renumbered, new = np.cumsum(kept) - 1, NewRows(copy)
         for row in np.flatnonzero(kept).tolist():
             entry, previous = self.rows.entry(row), self.rows.previous.values[row]
-            if previous != NO_ROW and kept[previous]:
+            while previous != NO_ROW and not kept[previous]:
+                previous = self.rows.previous.values[previous]
+            if previous != NO_ROW:
                 entry.previous = int(renumbered[previous])
-            entry.vectors = self.passages.vectors(row)
+            if entry.flags & PRUNED and entry.seq not in self.progress.erasures:
+                entry.record.derived_from = []  # what a finished prune took
+            entry.vectors = [] if entry.flags & BLANK else self.passages.vectors(row)
             superseded = self.superseded_with(row)
             new.make_way(entry.record.memory_id, entry.record.derived_from or superseded)
             entry.supersedes = [name for name in superseded if copy.rows.last_of(name) != NO_ROW]
@@ -187,9 +224,8 @@ class NewRows:
 
     def add(self, entry: Entry) -> None:
         self._waiting[entry.record.memory_id] = entry
-        if (
-            entry.record.derived_from or entry.supersedes
-        ):  # its sources are looked up as they are now
+        # Its sources are looked up as they are now.
+        if entry.record.derived_from or entry.supersedes:
             self.commit()
 
     def commit(self) -> None:

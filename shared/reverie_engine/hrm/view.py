@@ -5,6 +5,7 @@ Each mask narrows the one before: `happened`, `current`, `unexpired`, `facts` (o
 """
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from datetime import UTC, tzinfo
 from functools import cached_property
 
@@ -15,6 +16,7 @@ from reverie.protocol import events
 from reverie_engine.hrm import spacetime
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.filters import RowFilter
+from reverie_engine.hrm.horizon import check_position, check_times
 from reverie_engine.hrm.rows import ERASED, FADES, NOT_A_VERSION, OPEN, SYNTHETIC
 from reverie_engine.hrm.succession import Succession, Supersession
 from reverie_engine.hrm.tables import Cache, Hrm
@@ -32,6 +34,7 @@ class Scope(Struct, frozen=True, kw_only=True):
     zone: tzinfo = UTC
     include_faded: bool = False
     filter: RowFilter = RowFilter()
+    midway: bool = False  # it may see part of a rollback, as only that rollback should
 
 
 class _Gains(Cache):
@@ -51,18 +54,26 @@ class View:
 
     def __init__(self, hrm: Hrm, now: int, scope: Scope = Scope()) -> None:  # noqa: B008
         self.hrm, self.scope, self.as_of = hrm, scope, scope.as_of
-        self.seq = hrm.progress.seq
+        progress = hrm.progress
+        self.seq = progress.seq
         if scope.as_of_seq is not None:
             self.seq = min(self.seq, scope.as_of_seq)
         if scope.known_at is not None:
             self.seq = min(self.seq, _last_seq_by(hrm, scope.known_at))
+        if progress.rollbacks and not scope.midway:
+            self.seq = progress.outside_rollbacks(self.seq)
         self.size = bisect_right(hrm.rows.seq.values, self.seq)
 
         cuts = [cut for cut in (scope.as_of, scope.known_at) if cut is not None]
         if scope.as_of_seq is not None:
-            cuts.append(hrm.rows.stored_at.values[self.size - 1] if self.size else 0)
-        self.now = hrm.progress.clock(now)
+            last_row = hrm.rows.stored_at.values[self.size - 1] if self.size else 0
+            cuts.append(max(last_row, progress.horizon.stored_at if progress.horizon else 0))
+        self.now = progress.clock(now)
         self.clock = min(cuts, default=self.now) if scope.at is None else scope.at
+        if progress.horizon:
+            clock = self.clock if cuts or scope.at is not None else None
+            check_times(progress.horizon, as_of=scope.as_of, known_at=scope.known_at, clock=clock)
+            check_position(progress.horizon, self.seq)
 
     def flagged(self, flags: int) -> Array:
         """Rows with any of the flags."""
@@ -198,31 +209,34 @@ class View:
         return next((row for row in chain if row < self.size and self.happened[row]), None)
 
     @cached_property
-    def _succession(self) -> Succession:
+    def succession(self) -> Succession:
         return self.hrm.cache(Succession).catch_up(self.hrm)
 
     @property
     def has_successors(self) -> bool:
-        return bool(self._succession.claims)
+        return bool(self.succession.claims)
 
     def successor(self, row: int) -> int | None:
         """The current row of the fact that supersedes this row's memory, by the latest claim."""
-        rows = self.hrm.rows
-        if rows.origin.values[row] not in self._succession.claims:
+        if self.hrm.rows.origin.values[row] not in self.succession.claims:
             return None
+        return next((current for current in self.claimants(row) if self.facts[current]), None)
+
+    def claimants(self, row: int) -> Iterator[int]:
+        """The current row of each memory whose claim on this one holds, the latest claim first."""
+        rows = self.hrm.rows
 
         def happened(claim: Supersession) -> bool:
             return claim.seq <= self.seq and (self.as_of is None or claim.ts <= self.as_of)
 
-        for claim in self._succession.standing(rows.origin.values[row], happened):
+        for claim in self.succession.standing(rows.origin.values[row], happened):
             erased = rows.flags.values[claim.by] & ERASED
             current = None if erased else self.row_of(rows.record(claim.by).memory_id)
-            if current is None or not self.facts[current]:
+            if current is None or not self.current[current]:
                 continue
             # An id that was forgotten and used again is another memory.
             if not any(rows.forgotten_since(own, claim.seq) for own in (row, current)):
-                return current
-        return None
+                yield current
 
     def with_successors(self, rows: list[int], allowed: Array) -> list[int]:
         """These rows, and then their successors, each chain as far as the mask allows."""
@@ -242,7 +256,10 @@ class View:
 
 
 def _last_seq_by(hrm: Hrm, moment: int) -> int:
-    last = 0
+    horizon = hrm.progress.horizon
+    last = horizon.seq if horizon and moment >= horizon.stored_at else 0  # whose row may be gone
+    ends = (one.end for one in hrm.progress.rollbacks.values() if one.ended_at <= moment)
+    last = max([last, *ends])
     for table in (hrm.rows, hrm.skipped, hrm.journal):
         if hrm.progress.clock_went_back:
             stored = _best_cut(table.stored_at.view() <= moment)

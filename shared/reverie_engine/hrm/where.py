@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from reverie.protocol.errors import InvalidInput
-from reverie.protocol.events import check_nested
+from reverie.protocol.limits import check_nested
 from reverie_engine.hrm.columns import Array, Column, Table
 from reverie_engine.hrm.rows import HAS_METADATA, Rows
 from reverie_engine.hrm.tables import Cache, Hrm

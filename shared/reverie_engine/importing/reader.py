@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from reverie.protocol.decoding import convert
 from reverie.protocol.errors import InvalidInput
-from reverie.protocol.events import KINDS, Event, check_lifetime, moment_of
+from reverie.protocol.events import KINDS, Event, check_appendable, check_lifetime, moment_of
 from reverie.protocol.fields import fields_of
 from reverie.protocol.ids import derived_id, key_of
 from reverie_engine.embedding.vectors import compact_embedding
@@ -58,6 +58,7 @@ class EventReader:
         kind = str(given.pop("kind", "remember")).strip().lower()
         if kind not in KINDS:
             raise InvalidInput(f"unknown kind {kind[:40]!r}; the kinds are {', '.join(KINDS)}")
+        check_appendable(kind)
         if kind not in self._spellings:
             self._spellings[kind] = _spellings_of(KINDS[kind], self._date_order)
         read = self._spellings[kind]

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from reverie.protocol.errors import InvalidInput
-from reverie.protocol.events import KINDS
+from reverie.protocol.events import KINDS, RESERVED_KINDS
 
 # Room for the largest valid event, even with every character of its text escaped.
 MAX_ROW_CHARACTERS = 2 << 20
@@ -59,5 +59,8 @@ def _squeezed(name: str) -> str:
 
 
 _FIELDS = {"kind": "kind"} | {
-    _squeezed(field): field for kind in KINDS.values() for field in kind.__struct_fields__
+    _squeezed(field): field
+    for name, kind in KINDS.items()
+    if name not in RESERVED_KINDS
+    for field in kind.__struct_fields__
 }

@@ -9,7 +9,7 @@ from typing import Any, Self
 from msgspec import Struct
 
 from reverie.protocol.errors import InvalidInput
-from reverie.protocol.events import MAX_METADATA_DEPTH
+from reverie.protocol.limits import MAX_METADATA_DEPTH
 from reverie_engine.importing import rows, spellings
 from reverie_engine.importing.rows import BadRow, Row, Unreadable, as_utf8, field_named
 

@@ -79,32 +79,40 @@ def term_spans(wanted: Array, segment_end: Array, term: Array, term_end: Array) 
 
 
 @compiled
-def bm25(
-    spans: Array, row: Array, count: Array, length: Array, facts: Array
-) -> tuple[Array, Array]:
-    """Every row's score, and each term's weight, negated if no fact has it. Only facts count."""
+def census(spans: Array, row: Array, length: Array, facts: Array) -> tuple[int, int, Array]:
+    """The number of facts, their keywords in all, and how many hold each term."""
     size = len(facts)
     documents = total_length = 0
     for index in range(size):
         documents += facts[index]
         total_length += facts[index] * length[index]
-    base = BM25_SATURATION * (1 - BM25_LENGTH)
-    slope = BM25_SATURATION * BM25_LENGTH * max(documents, 1) / max(total_length, 1)
-    scores, weights = np.zeros(size, np.float32), np.zeros(len(spans))
+    holders = np.zeros(len(spans), np.int64)
     for number in range(len(spans)):
-        holders = 0
+        found = 0
         for start, end in spans[number]:
             for posting in range(start, end):
-                holders += row[posting] < size and facts[row[posting]]
-        weight = np.log(1 + (documents - holders + 0.5) / (holders + 0.5))
-        weights[number] = weight if holders else -weight
+                found += row[posting] < size and facts[row[posting]]
+        holders[number] = found
+    return documents, total_length, holders
+
+
+@compiled
+def bm25(
+    spans: Array, row: Array, count: Array, length: Array, weights: Array, mean_length: float
+) -> Array:
+    """The score of each row that has a length."""
+    size = len(length)
+    base = BM25_SATURATION * (1 - BM25_LENGTH)
+    slope = BM25_SATURATION * BM25_LENGTH / mean_length
+    scores = np.zeros(size, np.float32)
+    for number, weight in enumerate(weights):
         for start, end in spans[number]:
             for posting in range(start, end):
                 owner, times = row[posting], count[posting]
                 if owner < size:
                     damping = times + base + slope * length[owner]
                     scores[owner] += weight * times * (BM25_SATURATION + 1) / damping
-    return scores, weights
+    return scores
 
 
 @compiled

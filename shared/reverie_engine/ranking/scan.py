@@ -8,6 +8,7 @@ import re
 
 import numpy as np
 
+from reverie.protocol.census import Census
 from reverie.protocol.ids import code_of
 from reverie_engine.embedding.vectors import QueryVector, unit
 from reverie_engine.hrm.columns import Array
@@ -30,7 +31,8 @@ _IDENTIFIER = re.compile(r"[@/\\_]|\w\.\w\w|[a-z][-.:#]?\d|\d[-.:]\d")
 class Scan:
     """Construction does all that needs no query vector, so it can overlap with embedding."""
 
-    def __init__(self, view: View, query: str) -> None:
+    def __init__(self, view: View, query: str, *, alone: bool = True) -> None:
+        """Unless it is `alone`, it waits to `score` by a census of several agents."""
         self.view, self.query = view, query
         view.hrm.settle()
         index, passages = view.hrm.postings, view.hrm.passages
@@ -39,22 +41,38 @@ class Scan:
         self.terms = np.array(list(self.number_of), np.int64)
         self.phrase = np.array([self.number_of[code] for code in ordered[:_PHRASE_TERMS]], np.intp)
         self._indexed = -1
-        self.bm25, signed = kernels.bm25(
-            self.spans, index.row.view(), index.count.view(), index.length.view(), view.facts
-        )
-        self.rarity = np.abs(signed)
-        self.shares = np.maximum(signed, 0) / max(np.maximum(signed, 0).sum(), 1e-9)
-        # Without the floor, one stray word would count as a full match when nothing has more.
-        self.full_bm25 = max(kernels.masked_max(self.bm25, view.facts), self.rarity.sum() / 3, 1e-9)
-        ceiling = max(self.rarity.sum(), 1e-9) * (kernels.BM25_SATURATION + 1)
         self.size = int(np.count_nonzero(view.recallable))
-        wanted = self._widened(KEYWORD_CANDIDATES)
-        self.by_keyword = kernels.top_scored(self.bm25, view.recallable, wanted, ceiling)
         self.identifiers = np.array(self._identifiers(), np.intp)
         periods = dates.named_periods(query, view.clock, view.scope.zone)
         self.periods = np.array(periods, np.int64).reshape(-1, 2)
-        self.centre = kernels.centre(view.facts, *passages.arrays())
         self.axes: Array | None = None
+
+        counted = kernels.census(self.spans, index.row.view(), index.length.view(), view.facts)
+        centre = kernels.centre(view.facts, *passages.arrays())
+        self.census = Census(*counted[:2], counted[2].tolist(), centre.tobytes())
+        if alone:
+            self.score(self.census)
+
+    def score(self, census: Census) -> None:
+        """Gives each row its keyword score."""
+        view, index = self.view, self.view.hrm.postings
+        holders = np.array(census.holders, np.int64)
+        self.rarity = np.log(1 + (census.documents - holders + 0.5) / (holders + 0.5))
+        held = self.rarity * (holders > 0)
+        self.shares = held / max(held.sum(), 1e-9)
+        self.centre = np.frombuffer(census.centre, np.float32).copy()
+        postings = index.row.view(), index.count.view(), index.length.view()[: view.size]
+        mean_length = max(census.length, 1) / max(census.documents, 1)
+        self.bm25 = kernels.bm25(self.spans, *postings, self.rarity, mean_length)
+        self.best_bm25 = max(kernels.masked_max(self.bm25, view.facts), census.best_bm25)
+        ceiling = max(self.rarity.sum(), 1e-9) * (kernels.BM25_SATURATION + 1)
+        wanted = self._widened(KEYWORD_CANDIDATES)
+        self.by_keyword = kernels.top_scored(self.bm25, view.recallable, wanted, ceiling)
+
+    @property
+    def full_bm25(self) -> float:
+        # Without the floor, one stray word would count as a full match when nothing has more.
+        return max(self.best_bm25, float(self.rarity.sum()) / 3, 1e-9)
 
     @property
     def spans(self) -> Array:
@@ -68,16 +86,20 @@ class Scan:
         return self._spans
 
     def aim(self, vector: QueryVector) -> None:
-        """Takes the query's vector, leaning it towards the words that are rare in this view."""
-        plain = leaning = unit(vector.pooled)
-        if vector.parts is not None:
-            rarity = self.rarity.tolist()
-            weights = [
-                max((rarity[self.number_of[code]] for code in terms_of(word)), default=0)
-                for word in vector.words
-            ]
-            leaning = unit(plain + unit(np.array(weights, np.float32) @ vector.parts))
+        plain, leaning = self.directions(vector)
         self.axes = np.stack([self.centre, unit(leaning - self.centre), plain])
+
+    def directions(self, vector: QueryVector) -> tuple[Array, Array]:
+        """The query's own, and one that leans towards the words that are rare here."""
+        plain = unit(vector.pooled)
+        if vector.parts is None:
+            return plain, plain if vector.leaning is None else vector.leaning
+        rarity = self.rarity.tolist()
+        weights = [
+            max((rarity[self.number_of[code]] for code in terms_of(word)), default=0)
+            for word in vector.words
+        ]
+        return plain, unit(plain + unit(np.array(weights, np.float32) @ vector.parts))
 
     def candidates(self) -> Array:
         """Sorted rows that include the best by keyword, by meaning, and in each named period."""
@@ -135,3 +157,13 @@ def distinct(rows: Array) -> Array:
     """The rows, sorted and once each. `np.unique` takes three times as long."""
     rows = np.sort(rows)
     return rows[np.concatenate([[True], rows[1:] != rows[:-1]])] if len(rows) else rows
+
+
+def pooled(censuses: list[Census]) -> Census:
+    """The census of several agents' facts, as if they were one agent's."""
+    sizes = np.array([one.documents for one in censuses])
+    centres = np.array([np.frombuffer(one.centre, np.float32) for one in censuses])
+    centre = sizes @ centres / max(sizes.sum(), 1)
+    holders = [sum(counts) for counts in zip(*(one.holders for one in censuses), strict=True)]
+    length = sum(one.length for one in censuses)
+    return Census(int(sizes.sum()), length, holders, centre.astype(np.float32).tobytes())

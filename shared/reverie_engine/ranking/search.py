@@ -60,9 +60,9 @@ class Ranking:
 class Search:
     """Construction does all that needs no query vector, so it can overlap with embedding."""
 
-    def __init__(self, view: View, query: Query) -> None:
+    def __init__(self, view: View, query: Query, scan: Scan | None = None) -> None:
         self.view, self.query = view, query
-        self.scan = Scan(view, query.text)
+        self.scan = scan or Scan(view, query.text)
         self._signals = signals.Signals(self.scan)
         self.repeats: dict[int, frozenset[int]] = {}  # for a candidate, all those that say the same
 

@@ -12,7 +12,7 @@ from reverie.protocol.constellation import Activity, Cluster, ConstellationPage,
 from reverie.protocol.times import SECOND, to_datetime
 from reverie.protocol.verbs import Verbs
 from reverie_engine.hrm.columns import Array, Column
-from reverie_engine.hrm.rows import ERASE, ERASED, NOT_A_VERSION, SYNTHETIC
+from reverie_engine.hrm.rows import BLANK, ERASE, NOT_A_VERSION, REMOVED, SYNTHETIC
 from reverie_engine.hrm.tables import Cache, Hrm
 from reverie_engine.hrm.view import View
 from reverie_engine.reading.layout import TRAINING_ROWS, Layout
@@ -72,7 +72,7 @@ def constellation(view: View, request: wire.Constellation, max_bytes: int) -> Co
     """Links, clusters and activity come with the first page. Rows with no vector are not drawn."""
     hrm, table = view.hrm, view.hrm.rows
     visible = np.flatnonzero(view.admitted)
-    drawable = visible[hrm.passages.count.view()[table.origin.view()[visible]] > 0]
+    drawable = visible[hrm.passages.count.view()[_anchors(hrm, visible)] > 0]
     rows = _sample(drawable, table.origin.view()[drawable], request.limit)
     wanted = [row for row in map(view.row_of, request.include) if row is not None]
     rows = np.union1d(rows, np.intersect1d(wanted, drawable)).astype(int) if wanted else rows
@@ -85,7 +85,7 @@ def constellation(view: View, request: wire.Constellation, max_bytes: int) -> Co
         reply.activity = _activity(hrm)
     if not len(rows):
         return reply
-    places, clusters = hrm.cache(Chart).places(hrm, table.origin.view()[rows])
+    places, clusters = hrm.cache(Chart).places(hrm, _anchors(hrm, rows))
     if not start:
         reply.links = paging.fitting(_links(view, rows), max_bytes // 8)
         reply.clusters = _labelled(hrm, rows, places, clusters)
@@ -95,6 +95,12 @@ def constellation(view: View, request: wire.Constellation, max_bytes: int) -> Co
     if end < len(rows):
         reply.cursor = str(end)
     return reply
+
+
+def _anchors(hrm: Hrm, rows: Array) -> Array:
+    """The rows whose vectors place these: each one's first, so that a revision does not move it."""
+    firsts = hrm.rows.origin.view()[rows]
+    return np.where(hrm.rows.flags.view()[firsts] & BLANK, rows, firsts)
 
 
 def _vectors(hrm: Hrm, rows: Array) -> Array:
@@ -156,7 +162,7 @@ def _labelled(hrm: Hrm, rows: Array, places: Array, clusters: Array) -> list[Clu
 
 
 def _activity(hrm: Hrm) -> Activity | None:
-    moments = hrm.rows.ts.view()[hrm.rows.flags.view() & (ERASE | ERASED | SYNTHETIC) == 0]
+    moments = hrm.rows.ts.view()[hrm.rows.flags.view() & (ERASE | REMOVED | SYNTHETIC) == 0]
     if not len(moments):
         return None
     start, end = int(moments.min()), int(moments.max())

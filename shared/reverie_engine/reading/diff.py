@@ -14,27 +14,19 @@ from reverie.protocol.reads import Changes, Diff, Revision
 from reverie.protocol.verbs import Verbs
 from reverie.protocol.views import Memory
 from reverie_engine.hrm.columns import Array
+from reverie_engine.hrm.comparison import Comparison
 from reverie_engine.hrm.rows import NO_ROW
-from reverie_engine.hrm.view import View
+from reverie_engine.hrm.view import Scope, View
 from reverie_engine.reading.views import answers, memory_at, memory_in, viewpoint
 
 
 @answers(Verbs.diff)
 def diff(view: View, request: Diff, max_bytes: int) -> Changes:
-    """The net effect of the events whose `ts` is within the bounds, oldest memory first."""
-    hrm, since, until = view.hrm, view.scope.filter.since, view.scope.filter.until
-    if since is not None and until is not None and since > until:
-        raise InvalidInput("since is after until")
-    unbounded = structs.replace(view.scope.filter, since=None, until=None)
-    scope = structs.replace(view.scope, filter=unbounded)
-    later, earlier = View(hrm, view.now, scope), View(hrm, view.now, scope)
-    if until is not None:
-        later.as_of = until if later.as_of is None else min(later.as_of, until)
-    earlier.as_of = -(2**62) if since is None else since - 1
-    if later.as_of is not None:
-        earlier.as_of = min(earlier.as_of, later.as_of)
-    before, after = _version_by_origin(earlier), _version_by_origin(later)
-    changed = np.flatnonzero(before != after)
+    """The net effect of the events within the bounds, oldest memory first."""
+    hrm = view.hrm
+    earlier, later = _ends(view, request)
+    both = Comparison(hrm.rows, _shown(earlier) if earlier else np.zeros(0, bool), _shown(later))
+    before, after, changed = both.before, both.after, both.changed
     origin_seqs = hrm.rows.seq.view()[changed]
     if request.cursor:
         remaining = origin_seqs > paging.position(request.cursor)
@@ -59,10 +51,32 @@ def diff(view: View, request: Diff, max_bytes: int) -> Changes:
     return reply
 
 
-def _version_by_origin(view: View) -> Array:
-    """For each memory, at the index of its first row: its version in the view, or `NO_ROW`."""
-    shown = view.current & ~(view.orphaned if view.scope.include_synthetic else view.synthetic)
-    rows = np.flatnonzero(view.filtered(shown))
-    versions = np.full(view.size, NO_ROW)
-    versions[view.hrm.rows.origin.view()[rows]] = rows
-    return versions
+def _ends(view: View, request: Diff) -> tuple[View | None, View]:
+    """The views to compare. With no lower bound, there is no earlier one."""
+    since, until = view.scope.filter.since, view.scope.filter.until
+    for low, high, suffix in ((since, until, ""), (request.since_seq, request.until_seq, "_seq")):
+        if low is not None and high is not None and low > high:
+            raise InvalidInput(f"since{suffix} is after until{suffix}")
+    if since is not None and request.since_seq is not None:
+        raise InvalidInput("give since or since_seq, and not both")
+    unbounded = structs.replace(view.scope.filter, since=None, until=None)
+    scope = structs.replace(view.scope, filter=unbounded, at=view.clock)
+    scope = _cut(scope, until, request.until_seq)
+    later = View(view.hrm, view.now, scope)
+    if since is None and request.since_seq is None:
+        return None, later
+    scope = _cut(scope, None if since is None else since - 1, request.since_seq)
+    return View(view.hrm, view.now, scope), later
+
+
+def _cut(scope: Scope, as_of: int | None, as_of_seq: int | None) -> Scope:
+    def least(*cuts: int | None) -> int | None:
+        return min((cut for cut in cuts if cut is not None), default=None)
+
+    as_of, as_of_seq = least(scope.as_of, as_of), least(scope.as_of_seq, as_of_seq)
+    return structs.replace(scope, as_of=as_of, as_of_seq=as_of_seq)
+
+
+def _shown(view: View) -> Array:
+    hidden = view.orphaned if view.scope.include_synthetic else view.synthetic
+    return view.filtered(view.current & ~hidden)

@@ -14,7 +14,7 @@ from reverie.protocol.times import to_datetime
 from reverie.protocol.verbs import Verbs
 from reverie.protocol.views import Memory
 from reverie_engine.hrm.columns import Array
-from reverie_engine.hrm.rows import NO_ROW, NOT_A_VERSION, Rows
+from reverie_engine.hrm.rows import BLANK, NO_ROW, NOT_A_VERSION, Rows
 from reverie_engine.hrm.skipped import REJECTED
 from reverie_engine.hrm.tables import Hrm
 from reverie_engine.hrm.view import View
@@ -30,7 +30,7 @@ def get(view: View, request: Get, _: int) -> GetReply:
     elif view.admitted[row]:
         return GetReply(memory_in(view, row, Memory), viewpoint(view))
     elif not view.current[row]:
-        why = "was forgotten; history and as_of show its past"
+        why = "was forgotten; history and as_of show its past, and unforget brings it back"
     elif not view.unexpired[row]:
         why = "has expired; history and as_of show its past"
     elif view.synthetic[row] and not view.scope.include_synthetic:
@@ -53,14 +53,14 @@ def history(view: View, request: History, max_bytes: int) -> Versions:
     elif (row := view.row_of(request.memory_id)) is not None and view.orphaned[row]:
         shown = np.zeros_like(shown)
     after = paging.position(request.cursor)
+    whole = list(rows.chain(request.memory_id))
     chain = [
-        row
-        for row in rows.chain(request.memory_id)
-        if row < view.size and shown[row] and rows.seq.values[row] > after
+        row for row in whole if row < view.size and shown[row] and rows.seq.values[row] > after
     ]
+    pruned = bool(whole and rows.flags.values[whole[-1]] & BLANK)
     page = paging.fitting((_version(view, row) for row in reversed(chain)), max_bytes)
     cursor = str(page[-1].seq) if len(page) < len(chain) else None
-    return Versions(page, cursor, viewpoint(view))
+    return Versions(page, cursor, viewpoint(view), pruned)
 
 
 def _version(view: View, row: int) -> Version:

@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from reverie.protocol import paging
-from reverie.protocol.errors import Unavailable
+from reverie.protocol.errors import InvalidInput, Unavailable
 from reverie.protocol.reads import Hit, Recall, Recalled
 from reverie.protocol.verbs import Verbs
 from reverie_engine.embedding.models import model_for
@@ -14,14 +14,18 @@ from reverie_engine.reading.views import answers, memory_in, viewpoint
 
 if TYPE_CHECKING:
     from reverie_engine.ranking.results import Result
+    from reverie_engine.ranking.scan import Scan
     from reverie_engine.ranking.search import Ranking
 
+CUT_SHORT = "the reply was cut short to fit one NATS message"
 _NAMED = 3  # of the memories whose text the model refused
 
 
 @answers(Verbs.recall)
 def recall(view: View, request: Recall, max_bytes: int) -> Recalled:
     """The recall service takes the same steps, but embeds the query meanwhile."""
+    if request.also:
+        raise InvalidInput("a file holds one agent, so also needs the server")
     prepared, vector = PreparedRecall(view, request), None
     try:
         vector = model_for(view.hrm.space).embed_query(request.query)
@@ -33,11 +37,11 @@ def recall(view: View, request: Recall, max_bytes: int) -> Recalled:
 class PreparedRecall:
     """All of a recall that needs no query vector."""
 
-    def __init__(self, view: View, request: Recall) -> None:
+    def __init__(self, view: View, request: Recall, scan: "Scan | None" = None) -> None:
         from reverie_engine.ranking.search import Query, Search  # which loads the compiler
 
         settings = request.k, request.recency, request.harmonic, request.min_similarity
-        self.search, self._request = Search(view, Query(request.query, *settings)), request
+        self.search, self._request = Search(view, Query(request.query, *settings), scan), request
         self._degraded: list[str] = []
         self._pending, refused = view.without_vectors(view.recallable)
         if self._pending:
@@ -49,6 +53,9 @@ class PreparedRecall:
 
     def lacks_vector(self, reason: str) -> None:
         self._by_keyword_only(f"memories cannot be compared with the query ({reason})")
+
+    def falls_short(self, reason: str) -> None:
+        self._degraded.append(reason)
 
     def _by_keyword_only(self, cause: str) -> None:
         floor = self._request.min_similarity is not None
@@ -67,7 +74,7 @@ class PreparedRecall:
     def reply(self, ranking: "Ranking", results: list["Result"], max_bytes: int) -> Recalled:
         page = paging.fitting((self._hit(ranking, result) for result in results), max_bytes)
         truncated = len(page) < len(results)
-        degraded = self._degraded + ["the reply was cut short to fit one NATS message"] * truncated
+        degraded = self._degraded + [CUT_SHORT] * truncated
         return Recalled(page, self._pending, viewpoint(self.search.view), truncated, degraded)
 
     def _hit(self, ranking: "Ranking", result: "Result") -> Hit:

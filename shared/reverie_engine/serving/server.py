@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from itertools import product
 from typing import Any, Self
+from urllib.parse import unquote
 
 import msgspec
 import nats.errors
@@ -25,7 +26,7 @@ from reverie.protocol.admin import ServiceStatus
 from reverie.protocol.decoding import decode
 from reverie.protocol.errors import Busy, InvalidInput, ReverieError, whereabouts
 from reverie.protocol.events import Event
-from reverie.protocol.ids import checked_agent
+from reverie.protocol.ids import USER_HEADER, checked_agent
 from reverie.protocol.verb import AdminVerb, ErrorBody, Failure, R, Verb
 from reverie.protocol.verbs import VERBS
 from reverie_engine.log.bus import Bus
@@ -50,6 +51,8 @@ class Server:
 
     def __init__(self, bus: Bus, service: str, shard: Shard = WHOLE) -> None:
         self._bus, self._service, self._shard = bus, service, shard
+        # Is given the agent, the request and the user's name, before a request that has one.
+        self.on_user: Callable[[str, object, str], Awaitable[None]] | None = None
         self._subscriptions: list[Subscription] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._bytes = 0
@@ -182,6 +185,8 @@ class Server:
         owner = "" if agent is None else checked_agent(agent)
         request: Any = decode(message.data or b"{}", verb.request)
         request.check()
+        if self.on_user and message.headers and USER_HEADER in message.headers:
+            await self.on_user(owner, request, unquote(message.headers[USER_HEADER]))
         if not (event_id := getattr(request, "event_id", None)):
             return await handler(owner, request)
         # One event is not worth a question to the other replicas.

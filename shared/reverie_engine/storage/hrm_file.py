@@ -89,6 +89,7 @@ def _sound(hrm: Hrm) -> bool:
     lengths = [
         *((column, size) for column in per_row),
         (rows.digest, 2 * size),
+        (rows.restored.was_ts, len(rows.restored.row)),
         (passages.slot, len(passages.row)),
         (passages.signs, len(passages.row) * passages.words),
         (passages.codes, slots * passages.dimensions),

@@ -7,19 +7,22 @@ trusted is passed over, and a vector that is missing leaves its row pending.
 import asyncio
 import ctypes
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from itertools import groupby
 from operator import attrgetter
 
 from reverie.protocol import subjects
+from reverie.protocol.ids import is_agent
+from reverie.protocol.times import NEVER
 from reverie.protocol.vectors import DEFAULT_SPACE, Space
 from reverie_engine.hrm.fold import FOLD_VERSION, fold
+from reverie_engine.hrm.stand_ins import Expected
 from reverie_engine.hrm.tables import Hrm
-from reverie_engine.log import integrity, state, streams
+from reverie_engine.log import integrity, state, streams, tail
 from reverie_engine.log.bus import Bus
 from reverie_engine.log.catching_up import catch_up
-from reverie_engine.messages import START, Message
+from reverie_engine.messages import START, Checkpoint, Message
 from reverie_engine.storage import hrm_file, snapshots
 from reverie_engine.storage.snapshots import Observer
 from reverie_engine.storage.vectors import join
@@ -99,7 +102,13 @@ class Projection:
                 from_t3[name] = snapshot.manifest.t3_seq
             else:
                 self.hrms[name].announced.view()[:] = False
+        for agent, own in (await self._later_messages("stand_in", from_log, self.log.seq)).items():
+            hrm = self.hrms[agent] = self.hrm(agent)
+            hrm.cache(Expected).read_ahead(own, from_log[agent])
         await self._catch_up(from_log, from_t3)
+        if self._missed_something():
+            self.hrms, self.started_from = {}, {}
+            await self.load(agents, from_snapshots=from_snapshots, vectors=vectors, salvage=salvage)
 
     async def advanced(self, agent: str) -> "Projection":
         """A projection of this one agent, as of now. It takes over the agent's HRM."""
@@ -109,9 +118,44 @@ class Projection:
         later.t3 = await streams.head(self.bus, streams.T3)
         later.log = await streams.head(self.bus, streams.MEMORY)
         await later._catch_up({agent: self.log.seq}, {agent: self.t3.seq})
+        if later._missed_something():
+            later.hrms = {}
+            await later.load([agent])
         return later
 
+    def _missed_something(self) -> bool:
+        return any(hrm.cache(Expected).missed for hrm in self.hrms.values())
+
     async def _catch_up(self, from_log: dict[str, int], from_t3: dict[str, int]) -> None:
+        await self._read(from_log, from_t3)
+        # Messages may have been deleted ahead of the reading. The log says which, further on.
+        while await self._later_messages("erased", dict.fromkeys(from_log, self.log.seq), NEVER):
+            from_log = dict.fromkeys(from_log, self.log.seq)
+            self.log = await streams.head(self.bus, streams.MEMORY)
+            await self._read(from_log, dict.fromkeys(from_t3, self.t3.seq))
+
+    async def _later_messages(
+        self, kind: str, positions: dict[str, int], until: int
+    ) -> dict[str, list[Message]]:
+        """Each agent's messages of a rare kind, after its position."""
+        found = defaultdict[str, list[Message]](list)
+
+        def collect(messages: list[Message]) -> None:
+            for message in messages:
+                agent = subjects.agent_and_kind(message.subject)[0]
+                if positions.get(agent, NEVER) < message.seq <= until:
+                    found[agent].append(message)
+
+        alone = len(positions) == 1 and is_agent(*positions)
+        subject = subjects.memory_event(next(iter(positions)) if alone else "*", kind)
+        after = min(positions.values(), default=0)
+        if await streams.get_message(self.bus, streams.MEMORY, seq=after + 1, next_by_subj=subject):
+            await tail.read(
+                self.bus, streams.MEMORY, collect, subject=subject, after=Checkpoint(after)
+            )
+        return found
+
+    async def _read(self, from_log: dict[str, int], from_t3: dict[str, int]) -> None:
         unreleased = 0
 
         def advance(amount: int) -> None:

@@ -17,6 +17,7 @@ from msgspec import Meta, Struct
 from reverie.protocol import subjects, times
 from reverie.protocol.decoding import decode
 from reverie.protocol.errors import Damaged, InvalidInput
+from reverie.protocol.events import Position
 from reverie.protocol.vectors import Space
 from reverie_engine.log import integrity, streams, tail
 from reverie_engine.log.bus import Bus
@@ -27,7 +28,6 @@ _CHUNK_BYTES = 256 << 10
 _DIRECT_CHUNKS = 4  # so few are quicker to get one by one than through a consumer
 _ORPHAN_NS = 3600 * 10**9  # younger chunks with no manifest may be a snapshot under way
 
-Position = Annotated[int, Meta(ge=0, lt=2**62)]
 U = TypeVar("U", bound=Unpacker)
 
 log = structlog.get_logger()

@@ -76,7 +76,7 @@ async def snapshot_agent(projection: Projection, agent: str, keep: int) -> snaps
 async def _erased_after(bus: Bus, agent: str, seq: int) -> int:
     """The sequence of an erase of this agent that comes after `seq`, or 0."""
     if (await streams.head(bus, streams.MEMORY)).seq > seq:
-        for kind in ("erase", "erase_all"):
+        for kind in ("erase", "erase_all", "prune"):
             subject = subjects.memory_event(agent, kind)
             found = await streams.get_message(
                 bus, streams.MEMORY, seq=seq + 1, next_by_subj=subject

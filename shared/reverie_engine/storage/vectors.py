@@ -1,12 +1,13 @@
 """How the vectors that recall announced on T3_MEMORY get back into an HRM."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import msgspec
 
 from reverie.protocol import t3
 from reverie.protocol.vectors import Space, Vector
-from reverie_engine.hrm.rows import ERASED, NO_ROW, TOMBSTONE
+from reverie_engine.hrm.rows import NO_ROW, REMOVED, TOMBSTONE
 from reverie_engine.hrm.tables import Hrm
 from reverie_engine.messages import Message
 
@@ -20,6 +21,7 @@ def join(hrm: Hrm, messages: Iterable[Message]) -> list[int]:
     Returns the messages that should not exist, because they hold a version that was erased.
     """
     rows, row = hrm.rows, NO_ROW
+    id_at = cache(lambda row: rows.record(row).memory_id)  # one row may have many announcements
     late: list[int] = []
     given: dict[int, list[Vector]] = {}
     for message in messages:
@@ -31,11 +33,11 @@ def join(hrm: Hrm, messages: Iterable[Message]) -> list[int]:
         if event.producer != t3.PRODUCER or not event.log_seq:
             continue
         row = rows.at_seq(event.log_seq, likely=row + 1)
-        if row == NO_ROW or rows.flags.values[row] & ERASED:
+        if row == NO_ROW or rows.flags.values[row] & REMOVED:
             if is_version and event.log_seq <= hrm.progress.last_erasure:
                 late.append(message.seq)
         elif isinstance(event, t3.MemoryForgotten):
-            if rows.flags.values[row] & TOMBSTONE and event.memory_id == rows.record(row).memory_id:
+            if rows.flags.values[row] & TOMBSTONE and event.memory_id == id_at(row):
                 hrm.announced.values[row] = True
         elif event.content == rows.content(row) and _fits(event, hrm.space):
             hrm.announced.values[row] = True

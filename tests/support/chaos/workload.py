@@ -19,6 +19,7 @@ class Worker:
         self.versions = {}  # every acknowledged text of each memory that is not erased
         self.forgotten, self.erased_marks, self.violations = set(), set(), []
         self.writes, self.stopping = 0, False
+        self._target = None  # for the next rollback: a log position, and the texts at it
         self._numbers = itertools.count()
 
     @property
@@ -29,7 +30,8 @@ class Worker:
         while not self.stopping:
             actions = [self.remember] * 6 + [self.check] * 4 + [self.dream]
             if len(self.current) > 4:
-                actions += [self.revise, self.revise, self.forget, self.erase]
+                actions += [self.revise, self.revise, self.forget, self.erase, self.roll_back]
+                actions += [self.prune] * (self._target is None)
             await self.rng.choice(actions)()
             await asyncio.sleep(0.05)
 
@@ -44,9 +46,8 @@ class Worker:
                 await asyncio.sleep(0.1)
 
     def text(self, name):
-        return (
-            f"The {self.rng.choice(TOPICS)} plan {mark(name)} changed {next(self._numbers)} times."
-        )
+        version = f"{self.memory.agent_id}v{next(self._numbers)}"
+        return f"The {self.rng.choice(TOPICS)} plan {mark(name)} is now {mark(version)}."
 
     async def remember(self):
         name = f"{self.memory.agent_id}x{next(self._numbers)}"
@@ -70,6 +71,29 @@ class Worker:
         await self.settled("erase", name := self.rng.choice(sorted(self.versions)))
         del self.versions[name]
         self.erased_marks.add(mark(name))
+
+    async def roll_back(self):
+        """Each call marks a place, or goes back to the one that is marked."""
+        if self._target is None:
+            self._target = (await self.settled("stats")).seq, self.current
+            return
+        (seq, texts), self._target = self._target, None
+        await self.settled("rollback", to_seq=seq)
+        before = self.current
+        self.forgotten = self.versions.keys() - texts.keys()
+        for name in texts.keys() & self.versions.keys():
+            if before.get(name) != texts[name]:
+                self.versions[name].append(texts[name])
+
+    async def prune(self):
+        """Of all history. The policy is lifted again, so that none is taken unannounced."""
+        await self.settled("retention", keep_history="0s")
+        await self.settled("prune")
+        await self.settled("retention", keep_history="forever")
+        current = self.current
+        texts = {text for own in self.versions.values() for text in own}
+        self.erased_marks |= {text.partition("zq ")[2] for text in texts - {*current.values()}}
+        self.versions, self.forgotten = {name: [text] for name, text in current.items()}, set()
 
     async def dream(self):
         """A dream is allowed to fail. It must only never show in a factual read."""

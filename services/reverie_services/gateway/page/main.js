@@ -57,9 +57,9 @@ function showEmptiness({ total, activity }) {
 }
 
 async function refreshAgents() {
-  const { agents } = await request("api/agents");
+  const { agents, names: users } = await request("api/agents");
   const names = [...new Set([...agents, state.agent ?? []].flat())];
-  const options = names.map((name) => h("option", { value: name }, name));
+  const options = names.map((name) => h("option", { value: name }, users[name] ?? name));
   byId("agent").replaceChildren(...options, state.file ? h("option", { value: "" }, "file") : "");
   byId("agent").hidden = !names.length && !state.file;
   if (!hasSource() && agents.length) update({ agent: agents[0] });

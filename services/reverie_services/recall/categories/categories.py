@@ -23,7 +23,7 @@ from reverie_services.recall.categories.entity_index import EntityIndex, read_ro
 from reverie_services.recall.categories.statements import entity_key
 
 INTERLOCUTOR = "interlocutor"
-DEFAULT_TRUST = ADMISSION = 0.5
+ADMISSION = 0.5
 _EXAMPLES = 2  # admitted ones that an entity must resemble
 _FEW_ENTITIES = 160
 _MENTIONS, _FEATURES = 40, 24  # the newest rows read for each term, and the most terms
@@ -69,7 +69,7 @@ class Categories:
     def _trust(self, source: str | None) -> float:
         journal, entries = self._view.hrm.journal, self._view.entries
         stated = source and journal.latest(events.TrustEvent, entries, source)
-        return stated.trust if stated else DEFAULT_TRUST
+        return stated.trust if stated else events.DEFAULT_TRUST
 
     def _spoke(self, key: str) -> Evidence | None:
         sources = self._rows.source.view()[: self._view.size]
