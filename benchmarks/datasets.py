@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from reverie.protocol.events import MAX_CONTENT_BYTES
+from reverie.protocol.limits import MAX_CONTENT_BYTES
 
 TURN = timedelta(seconds=30)
 FITTED_BEAM = {"1", "4", "7", "10", "13", "16", "19"}  # the other chats are kept unseen

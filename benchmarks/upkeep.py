@@ -10,6 +10,7 @@ import uvloop
 
 import reverie
 from benchmarks import corpus, rig
+from reverie_engine.log import streams
 from reverie_engine.log.bus import Bus
 from reverie_engine.serving.sharding import Shard
 
@@ -28,12 +29,12 @@ async def footprint(bus: Bus) -> dict[str, float]:
             starts.append(time.perf_counter() - started)
             ram = rig.peak_gigabytes(processes["recall"]) * 1000
     files = [path for path in Path(bus.server.store.parent).rglob("*") if path.is_file()]
-    disk = sum(path.stat().st_size for path in files) / 1e6
-    if "-v" in sys.argv:
-        print(
-            *(f"{p.stat().st_size:>10} {p}" for p in files if p.stat().st_size > 20_000), sep="\n"
-        )
-    return {"disk, MB": disk, "RAM, MB": ram, "start, s": rig.p50(starts)}
+    disk = sum(path.stat().st_size for path in files)
+    infos = [await bus.jetstream(f"STREAM.INFO.{name}") for name in streams.SUBJECTS]
+    data = sum(info["state"]["bytes"] for info in infos)
+    data += sum(path.stat().st_size for path in files if path.name.startswith("worlds"))
+    sizes = {"data, MB": data / 1e6, "files, MB": disk / 1e6, "RAM, MB": ram}
+    return sizes | {"start, s": rig.p50(starts)}
 
 
 async def retention() -> None:
@@ -92,7 +93,7 @@ async def rollback() -> None:
 
 
 async def main(names: list[str]) -> None:
-    for part in [globals()[name] for name in names if name != "-v"] or [
+    for part in [globals()[name] for name in names] or [
         retention,
         sharing,
         rollback,

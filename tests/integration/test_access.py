@@ -87,7 +87,7 @@ async def test_an_agent_searches_another_only_by_its_grant(urls):
             await ada.recall("secret", also=["bo"])
         for refused in (
             ada.agent("bo").share(["ada"]),
-            ada.agent("bo").search_step("bo", {"query": "x"}),
+            ada.agent("bo").search_step("bo", {"query": "x"}, "", 0),
         ):
             with pytest.raises(reverie.Unavailable):
                 await refused

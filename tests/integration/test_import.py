@@ -10,11 +10,13 @@ from reverie_engine.importing.reader import EventReader
 from reverie_services.cli import uploading
 from servers import LocalNats, cli, eventually, free_port, services
 
+UNDO = "To undo this, and all that follows it: reverie rollback --to-seq 0 --agent ada\n"
+
 
 async def test_the_sample_is_searchable_at_once_and_goes_in_once(memory, url):
     command = ("import", "--sample", "--agent", "ada")
     done = await cli(url, *command)
-    assert (done.stdout, done.stderr) == ("Imported 25 rows into ada.\n", "")
+    assert (done.stdout, done.stderr) == ("Imported 25 rows into ada.\n", UNDO)
     stats = await memory.stats()
     assert (stats.count, stats.pending) == (23, 0)
     assert "Lisbon" in (await memory.recall("where does Ada live?"))[0].content
@@ -31,7 +33,7 @@ async def test_bad_rows_are_named_and_the_good_go_in(memory, url, tmp_path):
         + "revise;a;Green tea\n"
     )
     done = await cli(url, "import", file, "--agent", "ada", "--json", check=False)
-    report, notes = json.loads(done.stdout), done.stderr.splitlines()
+    report, notes = json.loads(done.stdout), done.stderr.removesuffix(UNDO).splitlines()
     assert (done.returncode, report["imported"], report["failed"]) == (1, 2, 31)
     assert [error["line"] for error in report["errors"]] == list(range(3, 34))
     assert notes[0] == f"{file}, line 3: there is no memory with this memory_id"
@@ -59,7 +61,10 @@ async def test_requests_fit_a_small_max_payload(tmp_path):
         async with services(server.url, "recall"):
             done = await cli(server.url, "import", "--agent", "ada", stdin=piped, check=False)
     assert done.stdout == "Imported 20 rows into ada; 1 failed.\n"
-    assert done.stderr == "<stdin>, line 21: the event is larger than the server's max_payload\n"
+    assert (
+        done.stderr
+        == "<stdin>, line 21: the event is larger than the server's max_payload\n" + UNDO
+    )
 
 
 async def test_a_missing_file_stops_the_import_before_it_starts():

@@ -13,7 +13,7 @@ import pytest
 import reverie
 from paths import FIXTURES
 from reverie_engine.log import integrity, streams
-from reverie_engine.log.bus import Bus, open_bus
+from reverie_engine.log.bus import Bus, open_bus, persistently
 from reverie_engine.storage.backup import backup_file, fence, restoring
 from servers import REVERIE, LocalNats, cli, eventually, services
 
@@ -161,7 +161,9 @@ async def test_a_restore_can_be_cut_off_after_any_step(url, bus, monkeypatch):
         assert not any(served.values()) or served.items() <= whole.items()
         if await streams.stored_config(bus, streams.FENCE) is None:
             break
-        assert (await restore_v1(bus)).positions == whole == await heads(bus)
+        # The server may not have noticed yet that the first one's connection is closed.
+        again = await persistently(lambda: restore_v1(bus), lambda e: "another" in str(e), 5)
+        assert again.positions == whole == await heads(bus)
         for name in streams.SUBJECTS:
             await bus.jetstream(f"STREAM.DELETE.{name}")
         await streams.declare_streams(bus)

@@ -93,7 +93,8 @@ def test_pruning_changes_no_answer_that_it_still_gives(seed):
         before = [answer(log.hrm, cut) for cut in cuts]
         doomed = log.prune(log.now - rng.randint(0, 30) * STEP * SECOND)
         after = [answer(log.hrm, cut) for cut in cuts]
-        assert all(new in (old, None) for old, new in zip(before, after, strict=True))
+        for old, new in zip(before, after, strict=True):  # dreams go with the texts they quote
+            assert new is None or new == [one for one in old if one in new or not one["dreamed"]]
         assert after[0] is not None and after[1] is not None
         answered, taken = answered + sum(one is not None for one in after), taken + len(doomed)
 

@@ -111,7 +111,7 @@ class Finisher:
     async def finish(
         self, prepared: PreparedRecall, vector: QueryVector | None, *, for_pack: bool
     ) -> Searched:
-        room = self._live.bus.max_payload * 15 // 16
+        room = self._live.bus.max_payload - 16 * prepared.search.query.k  # for the spans
         ranking, results = prepared.results(vector)
         if not for_pack:
             found = prepared.reply(ranking, results, room)

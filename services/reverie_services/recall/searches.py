@@ -6,6 +6,7 @@ agent of another shard takes the same steps there, by `search_step`.
 """
 
 import asyncio
+import secrets
 from collections.abc import Awaitable
 
 import numpy as np
@@ -30,6 +31,9 @@ from reverie_services.recall.live import Live
 from reverie_services.recall.reads import Reads
 from reverie_services.recall.relevance import Finisher
 
+_MOST_UNDER_WAY = 16
+_TURNS_TO_SEND = 5  # of the event loop, after which the other shards work while this one does
+
 
 class _Here:
     """One agent's part in a search, in this process."""
@@ -37,7 +41,12 @@ class _Here:
     def __init__(self, hrm: Hrm, request: Recall) -> None:
         self.request = request
         self.scan = Scan(view_of(hrm, request, times.now()), request.query, alone=False)
-        self._last_erasure = hrm.progress.last_erasure
+        self._last_erasure, self._scored = hrm.progress.last_erasure, False
+
+    def score(self, census: Census) -> None:
+        if not self._scored:
+            self.scan.score(census)
+            self._scored = True
 
     def prepared(self, census: Census) -> PreparedRecall:
         scan, hrm = self.scan, self.scan.view.hrm
@@ -51,6 +60,7 @@ class _Here:
 class Searches:
     def __init__(self, live: Live, reads: Reads) -> None:
         self._live, self._reads, self._finisher = live, reads, Finisher(live)
+        self._under_way: dict[tuple[str, str], _Here] = {}  # between another shard's steps
 
     async def recall(self, agent: str, request: Recall) -> Recalled:
         return (await self._search(agent, request, for_pack=False)).found
@@ -60,14 +70,17 @@ class Searches:
 
     async def search_step(self, agent: str, step: SearchStep) -> SearchStepReply:
         await self._finisher.get_ready(for_pack=step.for_pack)
-        if step.census is None:
-            await self._live.follower.fresh()
-        else:
-            await self._live.follower.reach(step.recall.as_of_seq or 0)
-        part = await self._part(agent, step.reader, step.recall)
+        part = self._under_way.pop((agent, step.search_id), None)
+        if part is None:  # the first step, or another replica took that
+            await self._live.follower.reach(step.through)
+            part = await self._part(agent, step.reader, step.recall)
+        if not step.finishes:
+            self._under_way[agent, step.search_id] = part
+            for abandoned in list(self._under_way)[:-_MOST_UNDER_WAY]:
+                del self._under_way[abandoned]
         if step.census is None:
             return SearchStepReply(part.scan.census)
-        part.scan.score(step.census)
+        part.score(step.census)
         reply = SearchStepReply(structs.replace(step.census, best_bm25=part.scan.best_bm25))
         if step.finishes:
             vector = None
@@ -93,22 +106,21 @@ class Searches:
         self, agent: str, request: Recall, embedding: Awaitable[QueryVector], for_pack: bool
     ) -> Searched:
         names = list(dict.fromkeys([agent, *map(checked_agent, request.also)]))
-        request = await self._pinned(request)
-        step = SearchStep(agent, request, for_pack=for_pack)
+        last_seq = await self._live.follower.fresh()
+        request = await self._pinned(request, last_seq)
+        step = SearchStep(agent, request, secrets.token_hex(8), last_seq, for_pack=for_pack)
         away = [name for name in names if not self._live.shard.holds(name)]
 
-        def ask_away() -> asyncio.Future[list[SearchStepReply]]:
+        async def ask_away() -> list[SearchStepReply]:
             clients = (Client(self._live.bus, name) for name in away)
-            asked = structs.replace(step)
-            return asyncio.gather(*(client.call(Verbs.search_step, asked) for client in clients))
+            return await asyncio.gather(*(one.call(Verbs.search_step, step) for one in clients))
 
         here = {name: await self._part(name, agent, request) for name in names if name not in away}
         scans = [part.scan for part in here.values()]
-        census = step.census = pooled(
-            [scan.census for scan in scans] + [one.census for one in await ask_away()]
-        )
-        for scan in scans:
-            scan.score(census)
+        census = pooled([scan.census for scan in scans] + [one.census for one in await ask_away()])
+        step.census = census
+        for part in here.values():
+            part.score(census)
         best = [reply.census.best_bm25 for reply in await ask_away()]
         census.best_bm25 = max(best + [scan.best_bm25 for scan in scans])
         embedded = await self._live.query_vector(embedding)
@@ -116,8 +128,10 @@ class Searches:
         step.finishes = True
         if away and not isinstance(embedded, str):
             step.directions = np.stack(scans[0].directions(embedded)).tobytes()
-        asking, parts = ask_away(), {}
+        asking, parts = asyncio.create_task(ask_away()), {}
         try:
+            for _ in range(_TURNS_TO_SEND if away else 0):
+                await asyncio.sleep(0)
             for name, part in here.items():
                 prepared = part.prepared(census)
                 vector = _usable(embedded, prepared)
@@ -129,9 +143,8 @@ class Searches:
             abandon(asking)
         return _merged({name: parts[name] for name in names}, request.k, self._reads.max_bytes)
 
-    async def _pinned(self, request: Recall) -> Recall:
+    async def _pinned(self, request: Recall, last_seq: int) -> Recall:
         """The request with one log position and one clock, for all the agents."""
-        last_seq = await self._live.follower.fresh()
         cut = last_seq if request.as_of_seq is None else min(last_seq, request.as_of_seq)
         clock = events.moment_of(request.at, "at")
         if clock is not None:

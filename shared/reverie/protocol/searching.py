@@ -19,6 +19,8 @@ class SearchStep(Request):
 
     reader: str
     recall: Recall
+    search_id: str  # the same for each step of one search
+    through: int  # the log's last sequence as it began
     census: Census | None = None
     finishes: bool = False
     for_pack: bool = False

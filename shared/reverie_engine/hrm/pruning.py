@@ -98,14 +98,23 @@ class Selection:
         np.maximum.at(last, self._hrm.rows.origin.view()[chosen], chosen)
         return last
 
+    def _text_replaced_by(self) -> Array:
+        """At each memory's first row: the last row that replaced a text which is now pruned."""
+        rows = self._hrm.rows
+        origin, text = rows.origin.view(), rows.text.view()
+        taken = self._versions & (np.arange(len(rows)) <= self._last_ended[origin])
+        survivor = self._following[self._last_ended[origin]]
+        return self._last_of_each(self._following[taken & (text != text[survivor])])
+
     def _with_orphans(self, gone: Array, newest: Array) -> Array:
-        """A dream ended with its source, and would seem alive again once that is unknown."""
+        """A dream goes with the memory that it came from, or with the text that it may quote."""
         rows, lineage = self._hrm.rows, self._hrm.lineage
         owners, sources = lineage.owner.view(), lineage.origin.view()
         firsts = rows.origin.view()[owners]
         dreamed = (rows.flags.view()[owners] & SYNTHETIC != 0) & (newest[firsts] == owners)
         dreamed &= sources != NO_ROW
-        firsts, sources = firsts[dreamed], sources[dreamed]
+        owners, firsts, sources = owners[dreamed], firsts[dreamed], sources[dreamed]
+        gone[firsts[owners < self._text_replaced_by()[sources]]] = True
         while len(orphans := firsts[gone[sources] & ~gone[firsts]]):
             gone[orphans] = True
         return gone
