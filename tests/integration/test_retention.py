@@ -1,3 +1,4 @@
+import asyncio
 import json
 from datetime import UTC, datetime, timedelta
 
@@ -141,3 +142,15 @@ async def test_a_load_that_a_prune_overtakes_starts_again(url, bus, memory, hist
 async def test_a_period_that_is_unclear_is_refused(memory, period):
     with pytest.raises(reverie.InvalidInput, match="such as 90d"):
         await memory.retention(keep_history=period)
+
+
+async def test_a_backdated_mistake_is_not_pruned_before_it_can_be_undone(url, monkeypatch):
+    monkeypatch.setenv("REVERIE_PRUNE_IDLE", "0.1")
+    async with services(url, "recall"), reverie.connect(url, agent="ada") as ada:
+        written = await ada.remember("Precious", memory_id="m", ts=ago(300))
+        await asyncio.sleep(1.1)
+        await ada.retention(keep_history="10s")  # whose grace is a second
+        await ada.remember("A bad import", memory_id="m", ts=ago(200))
+        await asyncio.sleep(0.4)
+        assert (await ada.rollback(to_seq=written.seq, dry_run=True)).reverted == 1
+        assert (await ada.retention(keep_history="default")).keep_history == "forever"

@@ -112,7 +112,9 @@ async def test_a_users_name_is_kept_until_all_is_erased(local_nats, url, bus, ht
     assert (await memory.agents()).names == {zoe.agent_id: name}
 
 
-@pytest.mark.parametrize("twice", ["--agent kb", "-k 1 --k 2", "--query other"])
+@pytest.mark.parametrize(
+    "twice", ["--agent kb", "-k 1 --k 2", "--query other", "--explain --no-explain"]
+)
 async def test_an_option_that_takes_one_value_is_refused_twice(twice):
     done = await cli("", "recall", "x", "--agent", "proj", *twice.split(), check=False)
     assert done.returncode == 2 and "twice" in done.stderr

@@ -50,6 +50,8 @@ async def test_a_rollback_undoes_each_kind_of_change_and_can_be_undone(memory):
 
     await memory.rollback(to_seq=done.undo_seq)
     assert await memory.rollback(to=target.view.at, event_id="once") == done
+    with pytest.raises(reverie.Rejected, match="another write"):
+        await memory.rollback(to_seq=0, event_id="once")
     after = await memory.stats()
     assert (after.digest, after.synthetic) == (spoilt.digest, 1)
 

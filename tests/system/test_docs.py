@@ -26,12 +26,14 @@ def blocks(page, language):
 async def test_every_example(url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("REVERIE_NATS_URL", url)
-    printed = []
+    printed, seq = [], ""
     async with services(url, *SERVICES):
         for page in PAGES:
             for line in "".join(blocks(page, "console")).splitlines():
                 if line.startswith("reverie ") and not NOT_HERE.search(line.split("#")[0]):
-                    printed.append((await cli(url, *shlex.split(line, comments=True)[1:])).stdout)
+                    done = await cli(url, *shlex.split(line.replace("SEQ", seq), comments=True)[1:])
+                    printed.append(done.stdout)
+                    seq = "".join(re.findall(r"--to-seq (\d+)", done.stderr)) or seq
             for code in blocks(page, "python"):
                 await asyncio.to_thread(subprocess.run, [sys.executable, "-c", code], check=True)
     assert "Lisbon" in printed[1] and "Porto" in printed[2] and len(printed) > 15

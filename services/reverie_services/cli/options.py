@@ -2,10 +2,10 @@
 
 import argparse
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from reverie import Client, InvalidInput, connect
 from reverie.environment import DEFAULT_URL
@@ -31,6 +31,22 @@ class _Once(argparse.Action):
             raise InvalidInput(f"{flag} is given twice, and takes one value{advice}")
         given.add(self.dest)
         setattr(arguments, self.dest, value)
+
+
+class Flag(argparse.BooleanOptionalAction):
+    """`--name` or `--no-name`, and not both."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        arguments: argparse.Namespace,
+        value: str | Sequence[Any] | None,
+        flag: str | None = None,
+    ) -> None:
+        before = getattr(arguments, self.dest)
+        super().__call__(parser, arguments, value, flag)
+        if before not in (None, getattr(arguments, self.dest)):
+            raise InvalidInput(f"{self.option_strings[0]} is given twice, both on and off")
 
 
 def add_command(

@@ -27,20 +27,24 @@ def tell_undo(arguments: argparse.Namespace, seq: int) -> None:
 
 async def roll_back(client: Client, request: Rollback, arguments: argparse.Namespace) -> RolledBack:
     client.timeout = _PATIENCE
-    if request.dry_run or not arguments.yes:
-        preview = await client.call(Verbs.rollback, structs.replace(request, dry_run=True))
-        await _show(client, preview)
-        if request.dry_run:
-            return preview
+    if request.dry_run:
+        return await _previewed(client, request)
+    while not arguments.yes:
+        shown = await _previewed(client, request)
         _confirm()
-        request = structs.replace(request, to=None, to_seq=preview.to_seq)
+        request = structs.replace(request, to=None, to_seq=shown.to_seq)
+        meanwhile = await client.diff(1, since_seq=shown.seq, at=to_datetime(now()))
+        if not (meanwhile.added or meanwhile.revised or meanwhile.forgotten):
+            break
+        note("The memories have changed since that was shown.")
     done = await client.call(Verbs.rollback, request)
     if done.seq > done.undo_seq:
         tell_undo(arguments, done.undo_seq)
     return done
 
 
-async def _show(client: Client, preview: RolledBack) -> None:
+async def _previewed(client: Client, request: Rollback) -> RolledBack:
+    preview = await client.call(Verbs.rollback, structs.replace(request, dry_run=True))
     since = await client.diff(_SHOWN, since_seq=preview.to_seq, at=to_datetime(now()))
     for memory in since.forgotten:
         note(f"restore  {memory.memory_id}  {memory.content[:100]}")
@@ -55,8 +59,10 @@ async def _show(client: Client, preview: RolledBack) -> None:
     note(
         f"A rollback to log position {preview.to_seq} restores {preview.restored:,}, reverts "
         f"{preview.reverted:,} and removes {preview.removed:,} of the memories of "
-        f"{client.user or client.agent_id}."
+        f"{client.user or client.agent_id}. Those reverted include any whose successor changes. "
+        "Identity, trust and dreams go back too."
     )
+    return preview
 
 
 def _confirm() -> None:

@@ -20,7 +20,14 @@ from reverie_engine.importing import spellings
 from reverie_engine.log.bus import open_bus
 from reverie_engine.serving.status import service_status
 from reverie_services.cli import undoing
-from reverie_services.cli.options import Commands, add_agent, add_command, client_for, time_text
+from reverie_services.cli.options import (
+    Commands,
+    Flag,
+    add_agent,
+    add_command,
+    client_for,
+    time_text,
+)
 from reverie_services.cli.output import note, print_json
 from reverie_services.cli.replies import print_reply
 
@@ -174,7 +181,7 @@ def _option(field: Field) -> dict[str, Any]:
         case "time":
             return {"help": told, "type": time_text, "metavar": "TIME"}
         case "flag":
-            return {"help": told, "action": argparse.BooleanOptionalAction}
+            return {"help": told, "action": Flag}
         case "names":
             return {"help": f"{told} (a,b)", "action": "extend", "type": _names}
         case "json" | "embedding":

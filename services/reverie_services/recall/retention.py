@@ -9,10 +9,11 @@ from reverie.protocol import events, subjects, times
 from reverie.protocol.decoding import decode
 from reverie.protocol.errors import Rejected
 from reverie.protocol.ids import is_agent
-from reverie.protocol.times import DAY, SECOND, kept_for
+from reverie.protocol.times import DAY, NEVER, SECOND, kept_for
 from reverie.protocol.upkeep import Policy, Prune, Pruned, Retention
 from reverie_engine import settings
 from reverie_engine.hrm.pruning import Selection
+from reverie_engine.hrm.rows import NO_ROW
 from reverie_engine.hrm.tables import Hrm, Progress
 from reverie_engine.log import streams
 from reverie_services.recall.live import Live
@@ -35,9 +36,9 @@ class _Limits(Struct):
     def spans(self) -> list[int | None]:
         return [kept_for(text, "retention") for text in (self.keep_history, self.keep_memories)]
 
-    def select(self, hrm: Hrm, now: int) -> Selection:
+    def select(self, hrm: Hrm, now: int, through_seq: int = NEVER) -> Selection:
         history, memories = (None if span is None else now - span for span in self.spans())
-        return Selection(hrm, history, memories)
+        return Selection(hrm, history, memories, through_seq)
 
     def grace(self) -> int | None:
         """Each prune costs a snapshot, so what is due may wait this long for more."""
@@ -57,8 +58,8 @@ class Retainer:
         if request.keep_history or request.keep_memories:
             before = hrm.journal.setting(events.RetentionEvent) or events.RetentionEvent()
             event = events.RetentionEvent(
-                (request.keep_history or "").strip().lower() or before.keep_history,
-                (request.keep_memories or "").strip().lower() or before.keep_memories,
+                _chosen(request.keep_history, before.keep_history),
+                _chosen(request.keep_memories, before.keep_memories),
                 event_id=request.event_id,
             )
             event.check()
@@ -73,11 +74,14 @@ class Retainer:
         hrm = await self._live.fresh(agent, writing=True)
         if not request.dry_run and (seq := hrm.applied_at(request.event_id)) is not None:
             return await self._repeat_reply(abs(seq))
-        event = _limits_of(hrm).select(hrm, times.now()).event()
+        return await self._prune(hrm, _limits_of(hrm).select(hrm, times.now()), request)
+
+    async def _prune(self, hrm: Hrm, chosen: Selection, request: Prune) -> Pruned:
+        event = chosen.event()
         if request.dry_run or not event.versions:
             return Pruned(event.versions, hrm.progress.seq, event.memories)
         event.event_id = request.event_id or str(uuid.uuid4())
-        outcome = await self._writer.write_one(agent, event)
+        outcome = await self._writer.write_one(hrm.agent, event)
         return Pruned(event.versions, outcome.seq, event.memories)
 
     async def _repeat_reply(self, seq: int) -> Pruned:
@@ -114,10 +118,29 @@ class Retainer:
     async def _prune_if_overdue(self, agent: str) -> None:
         hrm, now = await self._live.fresh(agent, writing=True), times.now()
         limits, seq = _limits_of(hrm), hrm.progress.seq
-        if limits.select(hrm, now - (limits.grace() or 0)).count:
-            await self.prune(agent, Prune())
+        since = now - (limits.grace() or 0)
+        through_seq = _before_backdated_endings(hrm, since)
+        if limits.select(hrm, since, through_seq).count:
+            await self._prune(hrm, limits.select(hrm, now, through_seq), Prune())
         self._looked[agent] = seq, now
 
 
 def _limits_of(hrm: Hrm) -> _Limits:
     return _Limits.of(hrm.journal.setting(events.RetentionEvent))
+
+
+def _chosen(given: str | None, before: str | None) -> str | None:
+    period = (given or "").strip().lower() or before
+    return None if period == "default" else period
+
+
+def _before_backdated_endings(hrm: Hrm, since: int) -> int:
+    """The position before the first event since then that ended, in the past, what was stored.
+
+    That may be a mistake, and there should be time to roll it back.
+    """
+    rows = hrm.rows
+    stored_at, previous = rows.stored_at.view(), rows.previous.view()
+    backdated = (stored_at >= since) & (rows.ts.view() < since) & (previous != NO_ROW)
+    found = rows.seq.view()[backdated & (stored_at[previous] < since)]
+    return int(found[0]) - 1 if len(found) else NEVER

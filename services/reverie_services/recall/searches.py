@@ -16,7 +16,7 @@ from reverie.client.client import Client
 from reverie.client.tasks import abandon
 from reverie.protocol import events, paging, times
 from reverie.protocol.census import Census
-from reverie.protocol.errors import Forbidden
+from reverie.protocol.errors import Forbidden, InvalidInput
 from reverie.protocol.ids import checked_agent
 from reverie.protocol.reads import Recall, Recalled
 from reverie.protocol.searching import Searched, SearchStep, SearchStepReply
@@ -168,7 +168,10 @@ class Searches:
         if request.after_seq:
             await self._live.fresh(agent, request.after_seq)
         await self._reads.make_searchable(hrm, request)
-        return _Here(hrm, request)
+        try:
+            return _Here(hrm, request)
+        except InvalidInput as error:  # such as a past that this one has pruned
+            raise InvalidInput(f"in {agent}, {error}") from None
 
 
 def _usable(vector: QueryVector | str, prepared: PreparedRecall) -> QueryVector | None:

@@ -57,7 +57,8 @@ class Undo:
         while True:
             hrm = await self._live.agents.hrm(agent)
             rollback = hrm.progress.rollbacks.get(prefix_of(event_id))
-            if rollback is None:
+            asked = hrm.progress.outside_rollbacks(request.to_seq or 0)
+            if rollback is None or (request.to_seq is not None and asked != rollback.to_seq):
                 raise Rejected(ID_IN_USE)
             if rollback.finished:
                 return _reply(hrm, rollback.to_seq, rollback.begin - 1, rollback.end)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from msgspec import Meta, Struct
 
 from reverie.protocol.errors import InvalidInput
-from reverie.protocol.ids import checked_agent
+from reverie.protocol.ids import is_agent
 from reverie.protocol.limits import check_content, check_nested
 from reverie.protocol.times import FOREVER, format_time, kept_for, parse_time
 
@@ -322,7 +322,10 @@ class ShareEvent(SettingEvent):
     def check(self) -> None:
         super().check()
         for reader in set(self.readers) - {EVERYONE}:
-            checked_agent(reader)
+            if not is_agent(reader):
+                raise InvalidInput(
+                    f"readers: {reader[:80]!r} is not an agent id. `agents` shows the id of a user"
+                )
 
     def key(self) -> str:
         return ",".join(self.readers)  # so that a used event_id cannot pass for a revocation

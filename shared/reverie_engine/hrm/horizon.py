@@ -20,7 +20,7 @@ def check_times(
     horizon: Horizon, *, as_of: int | None, known_at: int | None, clock: int | None
 ) -> None:
     if as_of is not None and as_of < horizon.ts:
-        raise _pruned(horizon, "then")
+        raise _pruned(horizon, "that time")
     if known_at is not None and horizon.seq and known_at < horizon.stored_at:
         raise _pruned(horizon, f"{format_time(horizon.stored_at)} by the log's clock")
     if clock is not None and horizon.clock and clock < horizon.clock:
@@ -30,5 +30,5 @@ def check_times(
 def _pruned(horizon: Horizon, earliest: str) -> InvalidInput:
     return InvalidInput(
         f"that past has been pruned: the retention horizon is {format_time(horizon.ts)}, and "
-        f"history is whole from {earliest} on"
+        f"reads go back to {earliest}"
     )
