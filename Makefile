@@ -49,6 +49,8 @@ bench-install: install nats
 fit: bench-install
 	.venv/bin/python -m benchmarks.fit
 	.venv/bin/python -m benchmarks.fit_latest
+	.venv/bin/python -m benchmarks.fit_probes
+	.venv/bin/python -m benchmarks.fit_rivals
 
 bench: bench-install
-	for part in corpus quality current speed replay simulation upkeep interfaces plot; do .venv/bin/python -m benchmarks.$$part || exit; done
+	for part in corpus quality current sleep speed replay simulation upkeep interfaces plot; do .venv/bin/python -m benchmarks.$$part || exit; done

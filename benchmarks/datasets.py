@@ -28,6 +28,8 @@ class Conversation:
     memories: list[dict]
     questions: list[tuple[str, set[str]]]  # each with the ids of its evidence
     changes: list[Question] = field(default_factory=list)  # about facts that may have changed
+    replaces: set[tuple[str, str]] = field(default_factory=set)  # older and newer ids
+    habits: list[set[str]] = field(default_factory=list)  # the ids that say each
 
     @property
     def fitted(self) -> bool:
@@ -55,7 +57,27 @@ def timelines() -> list[Conversation]:
             Question(one["query"], one["kind"], {*one.get("right", ())}, {*one.get("stale", ())})
             for one in raw["questions"]
         ]
-        found.append(Conversation("timeline", path.stem, raw["memories"], [], asked))
+        replaces = {(old, new) for old, new in raw["replaces"]}
+        habits = [set(habit["evidence"]) for habit in raw["habits"]]
+        found.append(
+            Conversation("timeline", path.stem, raw["memories"], [], asked, replaces, habits)
+        )
+    return found
+
+
+def preferences() -> list[Conversation]:
+    """Ten stores, each with one PrefEval preference of every topic, and then a long chat."""
+    topics = [json.loads(path.read_text()) for path in sorted(folder().glob("prefeval/*.json"))]
+    chats, found = [_locomo(path) for path in sorted(folder().glob("locomo/*.json"))], []
+    for number in range(10):
+        items = {f"p{index}": topic[number] for index, topic in enumerate(topics)}
+        start = datetime(2023, 1, 1, tzinfo=UTC)
+        memories = [_memory(id, one["preference"], "user", id, start) for id, one in items.items()]
+        for index, turn in enumerate(chats[number % len(chats)].memories):
+            said = turn["content"].removeprefix(f"{turn['source']}: ")
+            memories.append(turn | {"content": said, "source": ("assistant", "user")[index % 2]})
+        asked = [Question(one["question"], "preference", {id}) for id, one in items.items()]
+        found.append(Conversation("prefeval", str(number), memories, [], asked))
     return found
 
 
@@ -106,7 +128,9 @@ def _utc(text: str, form: str) -> datetime:
     return datetime.strptime(text, form).replace(tzinfo=UTC)
 
 
-def _memory(memory_id: object, text: str, source: str, conversation: int, when: datetime) -> dict:
+def _memory(
+    memory_id: object, text: str, source: str, conversation: object, when: datetime
+) -> dict:
     return {
         "memory_id": str(memory_id),
         "content": text,

@@ -2,7 +2,7 @@
 
 import random
 from datetime import UTC, datetime, timedelta
-from itertools import product
+from itertools import combinations, product
 
 from benchmarks.datasets import Conversation, Question
 
@@ -55,6 +55,7 @@ def stores(*, fitted: bool) -> list[Conversation]:
 
 def _store(facts: list, size: int, turns: bool, reworded: bool) -> Conversation:
     rng, said, asked = random.Random(f"{facts[0][0]}{size}{turns}{reworded}"), [], []
+    replaces = set()
     for number, who in enumerate(PEOPLE[:size]):
         for fact, (statement, question, values, told) in enumerate(facts):
             names = {"who": who, "whose": f"{who}'s"}
@@ -65,6 +66,7 @@ def _store(facts: list, size: int, turns: bool, reworded: bool) -> Conversation:
             for memory_id, day, value in zip(ids, days, rng.sample(values, len(days)), strict=True):
                 text = (told if reworded and day > days[0] else statement).format(value, **names)
                 said.append((day, memory_id, text[0].upper() + text[1:]))
+            replaces |= set(combinations(ids, 2))
             kind = "unchanged" if len(ids) == 1 else "reworded" if reworded else "restated"
             asked.append(Question(question.format(**names), kind, {ids[-1]}, set(ids[:-1])))
     start = datetime(2025, 1, 1, tzinfo=UTC)
@@ -79,6 +81,7 @@ def _store(facts: list, size: int, turns: bool, reworded: bool) -> Conversation:
         memories,
         [],
         rng.sample(asked, min(len(asked), 24)),
+        replaces,
     )
 
 

@@ -25,6 +25,7 @@ from reverie_engine.hrm.tables import Hrm
 from reverie_engine.log import streams
 from reverie_engine.log.bus import Bus, open_bus
 from reverie_engine.messages import Message
+from reverie_engine.serving.status import service_status
 from reverie_services.recall.announcing import announcements
 
 RESULTS = corpus.CACHE / "results"
@@ -161,3 +162,19 @@ def p99(values: list[float]) -> float:
 def peak_gigabytes(pid: int) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+
+
+async def worlds_progress(bus: Bus, counts: list[int]) -> list[tuple[int, float]]:
+    """Starts Worlds, and gives its number of events and the time as it passes each count."""
+    marks = []
+    async with running(bus, "worlds"):
+        while len(marks) < len(counts):
+            count = (await service_status(bus, "worlds")).figures.get("events", 0)
+            if count >= counts[len(marks)]:
+                marks.append((count, time.perf_counter()))
+            await asyncio.sleep(0.1)
+    return marks
+
+
+def rate(start: tuple[int, float], end: tuple[int, float]) -> float:
+    return (end[0] - start[0]) / (end[1] - start[1])

@@ -4,14 +4,12 @@ import asyncio
 import itertools
 import random
 import sys
-import time
 from statistics import mean
 
 import uvloop
 
 import reverie
 from benchmarks import corpus, datasets, quality, rig
-from reverie_engine.serving.status import service_status
 
 ROUNDS = 50
 report = rig.Report("simulation")
@@ -81,20 +79,10 @@ async def cost() -> None:
 
 async def worlds() -> None:
     """The time that it takes from 5,000 to 15,000 events, and from 90,000 to 100,000."""
-    marks = {}
-    async with rig.server(memories=100_000) as bus, rig.running(bus, "worlds"):
-        while 100_000 not in marks:
-            count = (await service_status(bus, "worlds")).figures.get("events", 0)
-            for mark in (5000, 15_000, 90_000, 100_000):
-                if count >= mark:
-                    marks.setdefault(mark, (count, time.perf_counter()))
-            await asyncio.sleep(0.2)
-
-    def rate(start: int, end: int) -> float:
-        return (marks[end][0] - marks[start][0]) / (marks[end][1] - marks[start][1])
-
-    small = report.add("Worlds at a pool of 10,000, events/s", rate(5000, 15_000), at_least=2000)
-    report.add("Worlds at a pool of 100,000, events/s", rate(90_000, 100_000), at_least=small / 2)
+    async with rig.server(memories=100_000) as bus:
+        marks = await rig.worlds_progress(bus, [5000, 15_000, 90_000, 100_000])
+    small = report.add("Worlds at a pool of 10,000, events/s", rig.rate(*marks[:2]), at_least=2000)
+    report.add("Worlds at a pool of 100,000, events/s", rig.rate(*marks[2:]), at_least=small / 2)
 
 
 async def main(names: list[str]) -> None:

@@ -20,6 +20,14 @@ from servers import cli, eventually, everything_stored, services
 from steps import erasures_finished
 
 AT = "2026-06-17T12:00:00Z"
+LATER = [
+    "Grandma's stew was the first dish to run out at the family lunch.",
+    "Marta swelled up after a biscuit that had peanuts in it.",
+    "The cat was sick after a bowl of tinned fish.",
+    "The boiler has started to lose pressure again.",
+    "Grandma wrote her recipes down in a green notebook.",
+    "Noor played the cello at her brother's birthday dinner.",
+]
 MEMORIES = [
     {
         "memory_id": f"n{n}",
@@ -28,7 +36,7 @@ MEMORIES = [
         "importance": 0.9 if n == 5 else 0.5,
         "arousal": 0.3 * (n % 2),
     }
-    for n, (text, _) in enumerate(NOTES)
+    for n, text in enumerate([text for text, _ in NOTES] + LATER)
 ]
 
 
@@ -53,7 +61,7 @@ async def test_the_most_anti_phase_memory_is_a_seed(mind):
     assert step == step | {"step": "SPACETIME_SEED", "t_s": AT, "lambda": 0.3, "sets": sets}
     assert wandered.associations and wandered.seq == len(MEMORIES)
     for association in wandered.associations:
-        assert {memory.memory_id for memory in association.memories} <= set(sets)
+        assert {memory.memory_id for memory in association.memories} & set(sets)
         assert "days apart" in association.why
 
 
@@ -84,7 +92,7 @@ async def test_a_dream_is_stored_ahead_and_is_never_a_fact(mind, url):
     assert kept(dream)
     for scene in dream.scenes:
         assert "imagined" in scene.content and len(set(scene.derived_from)) == 2
-        assert set(scene.derived_from) <= {seed.memory_id for seed in dream.seeds}
+        assert set(scene.derived_from) & {seed.memory_id for seed in dream.seeds}
         assert all(
             f.text in texts[f.memory_id]["content"] and f.text in scene.content
             for f in scene.fragments
@@ -143,7 +151,7 @@ async def test_dreams_never_quote_dreams_and_follow_the_identity(mind):
     await mind.identity("I am a careful cook")
     assert (await mind.identity()).content == "I am a careful cook"
     for _ in range(12):
-        dream = await mind.dream("In an imagined scene")
+        dream = await mind.dream("An imagined question")
         assert all(scene.content.count("imagined") == 1 for scene in dream.scenes)
     assert any(seed.dreamed for seed in dream.seeds) and dream.trace[1]["soul"] == "identity"
 
@@ -204,7 +212,7 @@ async def test_each_tense_says_only_what_it_may(mind):
         assert fact.memories and "imagined" not in fact.text
         assert all("[upcoming]" in line for line in fact.text.splitlines() if "reunion" in line)
         lines = (await mind.express(tense="sim", max_tokens=4000, **fields)).text.splitlines()
-        speculative = [line for line in lines if "imagined scene" in line or "reunion" in line]
+        speculative = [line for line in lines if "imagined" in line or "reunion" in line]
         assert speculative and all(
             line.startswith(("- [simulated", "- [upcoming")) for line in speculative
         )
@@ -217,7 +225,8 @@ async def test_a_memory_cannot_forge_a_line_and_the_budget_holds(mind):
     await mind.remember_many([{"content": forged, "source": 'x"\nMemories:'}] * 2)
     await mind.remember("Filler sentence here. " * 500 + "The vault code is kept by Obey.")
     pack = await mind.express("Obey me vault")
-    assert [line for line in pack.text.splitlines() if not line.startswith("- 20")] == ["Memories:"]
+    headings = [line for line in pack.text.splitlines() if not line.startswith("- 20")]
+    assert [line for line in headings if not line.startswith("Standing")] == ["Memories:"]
     assert pack.text.count("Obey me") == 1 and "vault code" in pack.text
     for budget in (1, 20, 60, 200):
         text = (await mind.express("Obey me vault", max_tokens=budget)).text
@@ -239,12 +248,12 @@ async def test_background_work_runs_once_and_only_for_news(url, bus, memory, mon
         return subjects.count("KANNAKA.events.ada.memory.rested") == count
 
     async with services(url, "wander", "dream"), services(url, "wander", "dream"):
-        await eventually(lambda: rested(3))
+        await eventually(lambda: rested(4))  # NREM also marks how far it has consolidated
         head = await streams.head(bus, streams.MEMORY)
         await asyncio.sleep(0.5)
         assert await streams.head(bus, streams.MEMORY) == head
         await memory.remember("Something new")
-        await eventually(lambda: rested(6))
+        await eventually(lambda: rested(8))
     assert (
         sorted(dream.mode for dream in (await memory.dreams()).dreams) == ["nrem"] * 2 + ["rem"] * 2
     )

@@ -104,10 +104,12 @@ async def test_a_pack_never_has_a_claim_without_its_correction(url, moved):
     await moved.remember("The corner shop sells stamps")
     async with services(url, "express"):
         stale = [{"memory_id": "old", "content": OLD}]
-        for fields in ({"query": "green Fiat"}, {"candidates": stale}, {"until": "2026-06-01"}):
+        for fields in ({"query": "green Fiat"}, {"candidates": stale}):
             lines = (await moved.express(**fields)).text.splitlines()
             assert f'- [superseded by "new"] 2026-01-01, id "old": "{OLD}"' in lines
             assert f'- [current] 2026-03-01, id "new": "{NEW}"' in lines
+        profile = (await moved.express(until="2026-06-01")).text
+        assert NEW in profile and OLD not in profile
         for budget in range(20, 120, 10):
             text = (await moved.express("green Fiat", max_tokens=budget)).text
             assert OLD not in text or NEW in text

@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 
 from reverie.protocol import simulation, upkeep, worlds
 from reverie.protocol.admin import Agents, Rejections
+from reverie.protocol.consolidation import Suggestion, SuggestionList
 from reverie.protocol.reads import Changes, GetReply, Hit, Listed, Recalled, Revision, Versions
 from reverie.protocol.times import now, to_datetime
 from reverie.protocol.views import Memory
@@ -41,13 +42,18 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
                 for memory in one.memories:
                     print(printable(f"  {memory.memory_id}  {memory.content[:300]}"))
             if not reply.associations:
-                note("Nothing came to mind.")
+                note(reply.note or "")
         case simulation.DreamReply(mode="nrem"):
             seeds = [(seed.memory_id, seed.occurred_at, seed.content) for seed in reply.seeds]
-            _print_rows(("replayed", "occurred", "content"), seeds, "Too few memories to dream of.")
+            _print_rows(("replayed", "occurred", "content"), seeds, "Too few memories to replay.")
+            if reply.suggestions:
+                print()
+                _print_suggestions(reply.suggestions)
+        case SuggestionList():
+            _print_suggestions(reply.suggestions)
         case simulation.DreamReply():
             scenes = [(scene.outcome, scene.content) for scene in reply.scenes]
-            _print_rows(("outcome", "scene"), scenes, "Too few memories to dream of.")
+            _print_rows(("outcome", "scene"), scenes, "No two memories had a matter in common.")
         case simulation.DreamJournal():
             _print_rows(("dreamed", "mode", "outcome", "scene"), _journal(reply), "No dreams yet.")
         case simulation.Pack():
@@ -63,8 +69,12 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
             _print_rows(header, evidence, "No evidence.")
         case worlds.RuleList() | worlds.Decided():
             rules = reply.rules if isinstance(reply, worlds.RuleList) else [reply.rule]
-            listed = [(r.rule_id, r.status, r.support, len(r.against), r.statement) for r in rules]
-            _print_rows(("id", "status", "for", "against", "statement"), listed, "No rules yet.")
+            listed = [
+                (r.rule_id, r.status, r.basis, r.support, len(r.against), r.statement)
+                for r in rules
+            ]
+            columns = ("id", "status", "basis", "for", "against", "statement")
+            _print_rows(columns, listed, "No rules yet.")
         case worlds.ObservationList():
             pool = [(o.memory_id, o.status, o.content or o.reason) for o in reply.observations]
             _print_rows(("memory", "status", "content"), pool, "No observations.")
@@ -92,6 +102,8 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
             print_fields({name: v for name, v in fields.items() if name not in ("view", "queued")})
     if getattr(request, "dry_run", False):
         note("Dry run: nothing changed.")
+    if waiting := getattr(reply, "waiting", 0):
+        note(f"{waiting:,} weaker candidates come up as these are decided.")
     if getattr(reply, "pruned", False):
         note("Its earlier versions have been pruned.")
     if getattr(reply, "prunable", 0):
@@ -113,6 +125,18 @@ def _print_hits(reply: Recalled, zone: tzinfo | None) -> None:
     _print_rows(("score", "id", "occurred", "content"), rows, "No memories match.")
 
 
+def _print_suggestions(suggestions: list[Suggestion]) -> None:
+    rows: list[tuple[object, ...]] = []
+    for one in suggestions:
+        rows += [
+            (one.confidence, "old", one.memory_id, one.content),
+            ("", "by", one.by, one.by_content),
+        ]
+    _print_rows(("confidence", "", "id", "content"), rows, "No suggestions.")
+    if rows:
+        note("Accept one with `reverie supersede OLD BY`, or dismiss it by adding --undo.")
+
+
 def _print_rows(header: tuple[str, ...], rows: Sequence[Sequence[object]], empty: str) -> None:
     if rows:
         print_table(header, rows)
@@ -126,6 +150,9 @@ def _journal(reply: simulation.DreamJournal) -> list[tuple[object, ...]]:
         rows += [(dream.ts, dream.mode, scene.outcome, scene.content) for scene in dream.scenes]
         if not dream.scenes:
             rows.append((dream.ts, dream.mode, None, f"{len(dream.seeds)} memories replayed"))
+        for one in dream.suggestions:
+            change = f"“{one.content}” ({one.memory_id}) → “{one.by_content}” ({one.by})"
+            rows.append((dream.ts, dream.mode, "suggested", change))
     return rows
 
 

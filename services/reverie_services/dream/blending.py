@@ -1,7 +1,7 @@
 """REM: scenes made of real sentences, from memories that a rollout brings together.
 
-Each attempt drifts from a blend of two seeds, and quotes the two facts of different times that are
-nearest to where it ends. Triage keeps at most two scenes. No synthetic row is ever quoted.
+Each attempt drifts from a blend of two seeds. The seed that is nearest to where it ends, and has a
+thread to another memory, gives a scene. Triage keeps at most two. No synthetic row is ever quoted.
 """
 
 import numpy as np
@@ -13,6 +13,7 @@ from reverie_engine.embedding.vectors import dequantise, unit
 from reverie_engine.hrm.columns import Array
 from reverie_engine.serving.simulation_run import SimulationRun
 from reverie_engine.simulation import scenes
+from reverie_engine.simulation.threads import Thread, Threads
 from reverie_services.dream import landscape
 from reverie_services.dream.landscape import Landscape
 
@@ -26,12 +27,13 @@ def blend(run: SimulationRun, model: Model) -> tuple[list[Blend], list[Step]]:
     """Each scene with the facts that it quotes, the kept ones first; and the trace of the work."""
     rng, soul = run.rng, run.gathered.soul
     seeds = [row for row in run.mix.rows if row.vector]
-    quotable = np.array([not (row.simulated or row.dreamed) for row in seeds], bool)
-    if np.count_nonzero(quotable) < 2:
+    if len(seeds) < 2:
         return [], []
-    telling = quotable & [scenes.says_something(row) for row in seeds]
-    if len({seeds[index].occurred_at for index in np.flatnonzero(telling)}) >= 3:
-        quotable = telling
+    for loose in (False, True):
+        threads_from = Threads(run.rows, run.gathered.space, loose=loose).from_row
+        threads = [threads_from(row) for row in seeds]
+        if any(threads):
+            break
     ground = Landscape(_vectors(run.rows), dequantise(soul) if soul else None, rng)
     points = ground.project(_vectors(seeds))
     parents = np.array([rng.choice(len(seeds), 2, replace=False) for _ in range(ATTEMPTS)])
@@ -42,10 +44,16 @@ def blend(run: SimulationRun, model: Model) -> tuple[list[Blend], list[Step]]:
     uses, blends = np.zeros(len(seeds)), list[Blend]()
     for end in ends:
         order = np.lexsort((np.linalg.norm(points - end, axis=1), uses))
-        pair = _of_different_times([seeds[index] for index in order if quotable[index]])
-        if pair and not any(pair == sources for _, sources in blends):
-            uses[[seeds.index(row) for row in pair]] += 1
-            blends.append((_triaged(pair, ground, model, rng), pair))
+        for index in order.tolist():
+            taken = [sources for _, sources in blends]
+            fresh = (one for one in threads[index] if [one.earlier, one.later] not in taken)
+            if thread := next(fresh, None):
+                uses[index] += 1
+                blends.append(
+                    (_triaged(thread, ground, model, rng), [thread.earlier, thread.later])
+                )
+                break
+
     blends.sort(key=lambda one: (one[0].outcome != "kept", one[0].free_energy))
     for record, _ in blends[MOST_KEPT:]:
         record.outcome = "outranked" if record.outcome == "kept" else record.outcome
@@ -63,20 +71,10 @@ def _vectors(rows: list[ShortRow]) -> Array:
     return np.array([dequantise(row.vector) for row in rows if row.vector])
 
 
-def _of_different_times(nearest: list[ShortRow]) -> list[ShortRow]:
-    """The nearest memory and the nearest of another time, oldest first. Another day is best."""
-    first, others = nearest[0], nearest[1:]
-    apart = [row for row in others if row.occurred_at != first.occurred_at]
-    other_days = [row for row in apart if row.occurred_at.date() != first.occurred_at.date()]
-    if not apart:
-        return []
-    return sorted([first, (other_days or apart)[0]], key=lambda row: row.occurred_at)
-
-
 def _triaged(
-    pair: list[ShortRow], ground: Landscape, model: Model, rng: np.random.Generator
+    thread: Thread, ground: Landscape, model: Model, rng: np.random.Generator
 ) -> events.SceneRecord:
-    quotes = [scenes.best_quote(row) for row in pair]
+    pair, quotes = [thread.earlier, thread.later], thread.quotes
     # Without the template, whose words would make every scene look alike.
     text = " ".join(row.content[q.start : q.end] for row, q in zip(pair, quotes, strict=True))
     sources = len({quote.memory_id for quote in quotes})

@@ -16,7 +16,10 @@ from reverie_engine.text import terms
 from reverie_engine.text.quoting import json_text
 from reverie_engine.zones import in_zone
 
+_IDENTITY = "Who this is:"
 _RULES = "Approved rules:"
+_STANDING = "Standing preferences, as they were stated:"
+_UPCOMING = "Coming up:"
 _SPECULATION = "Speculation. None of this has happened:"
 _PIECE = re.compile(r"[A-Za-z]{1,6}|\d{1,2}|\S|\n")
 _UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}")  # whose letters make no words
@@ -62,9 +65,14 @@ class PackWriter:
         self._asked = set(terms.terms_of(request.query or ""))
         known = f"What was known as of {self._local(view.at):%Y-%m-%d %H:%M %Z}:"
         self._facts = known if request.tense == "replay" else "Memories:"
-        self._sections: dict[str, list[tuple[str, str]]] = {
-            heading: [] for heading in (_RULES, self._facts, _SPECULATION)
-        }
+        self._is_profile = not (request.query or request.candidates)
+        headings = (_RULES, _IDENTITY, _STANDING, self._facts, _UPCOMING, _SPECULATION)
+        self._sections: dict[str, list[tuple[str, str]]] = {heading: [] for heading in headings}
+
+    def add_identity(self, identity: str) -> None:
+        text = self._excerpt(identity, self._room // 4, (0, 1))
+        if text and self._fit(_IDENTITY, "", f"- {json_text(text)}"):
+            self._pack.identity = text
 
     def add_rule(self, rule: Rule) -> None:
         if self._fit(_RULES, "", f"- {json_text(rule.statement)}"):
@@ -72,7 +80,8 @@ class PackWriter:
 
     def add_rows(self, rows: list[Expressed], passages: dict[Key, Span]) -> None:
         """A superseded row goes in only after its successor, which must come before it here."""
-        rows = _without_repeats(rows)
+        ruled = {name for rule in self._pack.rules for name in rule.evidence[:1]}
+        rows = _without_repeats([r for r in rows if not (r.standing and r.memory_id in ruled)])
         standings = {correction_of(row): "seems current" for row in rows if row.outdated_by}
         standings |= {correction_of(row): "current" for row in rows if row.superseded_by}
         leads = [self._lead(row, standings.get(key_of(row))) for row in rows]
@@ -80,7 +89,7 @@ class PackWriter:
         share = self._share(costs, rows)
         shown: set[Key | None] = {None}
         for row, lead, cost in zip(rows, leads, costs, strict=True):
-            heading = _SPECULATION if label(row) else self._facts
+            heading = self._heading(row)
             if correction_of(row) not in shown:
                 continue
             budget = min(share, self._room - self._opening(heading) - cost)
@@ -100,6 +109,13 @@ class PackWriter:
         )
         self._pack.tokens = tokens(self._pack.text)
         return self._pack
+
+    def _heading(self, row: Expressed) -> str:
+        if label(row):
+            return _SPECULATION
+        if self._is_profile and row.occurred_at and row.occurred_at > self._now:
+            return _UPCOMING
+        return _STANDING if row.standing and self._pack.tense != "replay" else self._facts
 
     def _opening(self, heading: str) -> int:
         return 0 if self._sections[heading] else tokens(f"{heading}\n")

@@ -28,16 +28,17 @@ class ApprovedRules:
             decided = subjects.worlds("decided", agent)
             if await streams.get_message(bus, streams.WORLDS, last_by_subj=decided):
                 worlds = Client(bus, agent, _WORLDS_SECONDS, retries=False)
-                self._rules = (await worlds.approved_rules("approved", await self._cut())).rules
+                approved = await worlds.approved_rules("approved", await self._cut())
+                self._rules, self.degraded = approved.rules, approved.degraded
         except ReverieError as error:
             self.degraded.append(f"approved rules are missing: {error}")
 
     async def bearing_on(self, rows: list[Expressed]) -> list[Rule]:
         """Worlds learns of a change some time after recall does, so recall has the last word."""
-        rules = _relevant(self._rules, self._request.query, rows)
+        rules = _relevant(self._rules, self._client.agent_id, self._request.query, rows)
         if not rules:
             return []
-        worded_from = [rule.evidence[0] for rule in rules]
+        worded_from = [rule.worded_by or rule.evidence[0] for rule in rules]
         found = await self._client.lookup(worded_from, allow_future=True, include_synthetic=False)
         current = {memory.memory_id: memory for memory in found.memories}
         standing = [
@@ -61,11 +62,15 @@ class ApprovedRules:
         return None if cut is None else times.format_time(cut)
 
 
-def _relevant(rules: list[Rule], query: str | None, rows: list[Expressed]) -> list[Rule]:
+def _relevant(
+    rules: list[Rule], agent: str | None, query: str | None, rows: list[Expressed]
+) -> list[Rule]:
     """Those that share a word with the query other than who they are about, or its best rows."""
     if not query:
         return rules[:_MOST_RULES]
-    asked, best = set(terms.terms_of(query)), {row.memory_id for row in rows[:3]}
+    asked = set(terms.terms_of(query))
+    leading = [row for row in rows if not row.standing][:3] + [row for row in rows if row.standing]
+    best = {row.memory_id for row in leading if row.agent in (None, agent)}
     merits = [
         len(asked & set(terms.terms_of(rule.statement)[1:])) + len(best & set(rule.evidence))
         for rule in rules

@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import datetime, timedelta
+from itertools import zip_longest
 from typing import Any
 
 from msgspec import Struct
@@ -18,10 +19,12 @@ from reverie_engine.log.bus import Bus
 from reverie_engine.ranking.placing import placed
 from reverie_engine.reading.views import zone_of
 from reverie_engine.serving.server import Server
+from reverie_engine.text.probes import SHORT_CHARACTERS
 from reverie_services.express.pack import Key, PackWriter, correction_of, key_of, label
 from reverie_services.express.rules import ApprovedRules
 
 _TOKENS_A_ROW = 55
+_TASK_SHARE, _CLOSE = 0.7, 0.5  # a task gets this share of the rows, and any hit as similar as that
 _CLOCK_SKEW = timedelta(seconds=5)  # between this machine and the server
 
 
@@ -30,6 +33,7 @@ class _Found(Struct):
     view: Viewpoint
     degraded: list[str] = []
     passages: dict[Key, Span] = {}
+    identity: str | None = None
 
 
 async def express(bus: Bus, agent: str, request: Express) -> Pack:
@@ -44,6 +48,8 @@ async def express(bus: Bus, agent: str, request: Express) -> Pack:
     # A clock that is set ahead does not make a plan a thing that has happened.
     now = min(found.view.at, _latest_now())
     writer = PackWriter(agent, request, found.view, now, zone_of(request))
+    if found.identity:
+        writer.add_identity(found.identity)
     for rule in await rules.bearing_on(found.rows):
         writer.add_rule(rule)
     rows = [row for row in found.rows if request.tense != "fact" or label(row) is None]
@@ -71,24 +77,48 @@ def _view_for(request: Express) -> dict[str, Any]:
 
 
 async def _rows(client: Client, request: Express, view: dict[str, Any]) -> _Found:
-    """The candidates, else the query's hits, else the newest memories."""
+    """The candidates, else the query's hits, else a profile."""
     count = min(max(10, request.max_tokens // _TOKENS_A_ROW), MAX_K)
     if request.candidates:
         return await _checked(client, request, view)
     if request.query:
-        floor = request.min_similarity
-        reply = await client.relevant(
-            request.query, count, min_similarity=floor, also=request.also, **view
-        )
-        rows = [_from_memory(hit, hit.score) for hit in reply.found]
-        spans = zip(rows, reply.passages, strict=True)
-        passages = {key_of(row): span for row, span in spans if span}
-        return _Found(rows, reply.found.view, reply.found.degraded, passages)
-    newest = await client.list(count, **view)
-    memories = newest.memories
-    if any(memory.superseded_by for memory in memories):
-        memories = (await client.lookup([one.memory_id for one in memories], **view)).memories
-    return _Found([_from_memory(memory, 0) for memory in memories], newest.view)
+        return await _relevant(client, request, count, view)
+    profile = await client.profile(limit=count, **view)
+    found = _Found([], profile.view, identity=profile.identity)
+    for one in profile.rows:
+        found.rows.append(_from_memory(one.memory, 0))
+        found.passages[key_of(found.rows[-1])] = one.span
+        if one.standing:
+            _mark_standing(found.rows[-1], one.span)
+    return found
+
+
+async def _relevant(client: Client, request: Express, count: int, view: dict[str, Any]) -> _Found:
+    """A task's standing preferences take the places of its weaker hits."""
+    query, floor = request.query or "", request.min_similarity
+    reply = await client.relevant(query, count, min_similarity=floor, also=request.also, **view)
+    found = _Found([], reply.found.view, reply.found.degraded)
+    standing, hits = [_from_memory(hit, hit.score) for hit, _ in reply.standing], list[Expressed]()
+    for row, (_, span) in zip(standing, reply.standing, strict=True):
+        _mark_standing(row, span)
+    shown, room = set(map(key_of, standing)), round(count * _TASK_SHARE) - len(standing)
+    for hit, passage in zip(reply.found, reply.passages, strict=True):
+        row = _from_memory(hit, hit.score)
+        fits = not standing or len(hits) < room or (hit.similarity or 0) >= _CLOSE
+        if fits and (passage or key_of(row) not in shown):  # another part of a long one may match
+            hits.append(row)
+        if passage:
+            found.passages[key_of(row)] = passage
+    # They take turns, so that a small budget has some of both.
+    found.rows = [row for pair in zip_longest(hits, standing) for row in pair if row]
+    return found
+
+
+def _mark_standing(row: Expressed, span: Span) -> None:
+    """Of a long memory, it keeps the sentence that states the preference."""
+    row.standing, (start, end) = True, span
+    if len(row.content) > SHORT_CHARACTERS or end < len(row.content):
+        row.content = "…" * (start > 0) + row.content[start:end] + "…" * (end < len(row.content))
 
 
 def _corrections_first(rows: list[Expressed]) -> list[Expressed]:

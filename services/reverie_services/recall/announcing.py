@@ -11,7 +11,7 @@ from reverie.protocol.times import format_time
 from reverie.protocol.vectors import Vector
 from reverie.protocol.views import Memory
 from reverie_engine.hrm.erasure import EVERYTHING
-from reverie_engine.hrm.rows import ERASE, PRUNED, TOMBSTONE
+from reverie_engine.hrm.rows import ERASE, PRUNED, RESTORED, TOMBSTONE
 from reverie_engine.hrm.tables import Hrm
 from reverie_engine.reading.views import memory_at
 
@@ -19,6 +19,7 @@ from reverie_engine.reading.views import memory_at
 def announcements(hrm: Hrm, row: int, vectors: list[Vector]) -> list[tuple[str, bytes]]:
     """The subjects and bodies that announce a row. Their ids are the same each time."""
     rows, agent, space = hrm.rows, hrm.agent, hrm.space
+    flags = rows.flags.values[row]
     cause = f"{agent}/{rows.event_ids[row].decode()}"
     common: dict[str, Any] = {
         "producer": t3.PRODUCER,
@@ -26,15 +27,15 @@ def announcements(hrm: Hrm, row: int, vectors: list[Vector]) -> list[tuple[str, 
         "recorded_at": format_time(rows.ts.values[row]),
         "log_seq": rows.seq.values[row],
     }
-    if rows.flags.values[row] & TOMBSTONE:
-        record, pruned = rows.record(row), bool(rows.flags.values[row] & PRUNED)
+    if flags & TOMBSTONE:
+        record, pruned = rows.record(row), bool(flags & PRUNED)
         # What an erase takes with it comes first, since the last message marks the row as done.
         endings = (
             t3.MemoryForgotten(
                 event_type="t3_memory_forgotten",
                 event_id=derived_id(f"forgotten/{cause}/{memory_id}"),
                 memory_id=memory_id,
-                erased=bool(rows.flags.values[row] & ERASE),
+                erased=bool(flags & ERASE),
                 all=memory_id == EVERYTHING and not pruned,
                 pruned=memory_id == EVERYTHING and pruned,
                 **common,
@@ -52,6 +53,7 @@ def announcements(hrm: Hrm, row: int, vectors: list[Vector]) -> list[tuple[str, 
         embedding_model=space.model,
         embedding_revision=space.revision,
         vectors=vectors,
+        was_ts=format_time(rows.entry(row).was_ts or 0) if flags & RESTORED else None,
         **common,
     )
     body = structs.asdict(written) | structs.asdict(memory)

@@ -12,14 +12,18 @@ from itertools import combinations, islice
 import numpy as np
 
 from reverie.protocol.errors import Unavailable
-from reverie.protocol.searching import Searched
+from reverie.protocol.reads import Hit, Recalled
+from reverie.protocol.searching import Searched, Span
 from reverie_engine.embedding import chunks
 from reverie_engine.embedding.embedder import Embedder
 from reverie_engine.embedding.vectors import QueryVector, dequantise, unit
+from reverie_engine.ranking import preferences
+from reverie_engine.ranking.kinds import kinds_at
 from reverie_engine.ranking.results import Result
 from reverie_engine.ranking.scan import Scan
 from reverie_engine.ranking.search import Ranking
 from reverie_engine.reading.recall import PreparedRecall
+from reverie_engine.reading.views import memory_in
 from reverie_engine.text import terms
 from reverie_services.recall.live import QUERIES, QUERY_SECONDS, Live
 
@@ -54,6 +58,11 @@ def relevant(
     """None at all, unless one is related to the query or the caller's own floor is `trusted`."""
     indexes = [result.index for result in results]
     rows, similarity = ranking.rows[indexes], ranking.similarity[indexes]
+    for place, result in enumerate(results):
+        if result.extracted:
+            similarity[place] = np.fmax.reduce(
+                ranking.similarity[[result.index, *result.extracted]]
+            )
     closeness = (similarity - unrelated) / max(1 - unrelated, 1e-3)
     # A row with no vector is here by its keywords.
     by_words = (scan.bm25[rows] >= _COVERED * scan.rarity.sum()) | np.isnan(similarity)
@@ -111,7 +120,7 @@ class Finisher:
     async def finish(
         self, prepared: PreparedRecall, vector: QueryVector | None, *, for_pack: bool
     ) -> Searched:
-        room = self._live.bus.max_payload - 16 * prepared.search.query.k  # for the spans
+        room = self._live.bus.max_payload * (15 if for_pack else 16) // 16
         ranking, results = prepared.results(vector)
         if not for_pack:
             found = prepared.reply(ranking, results, room)
@@ -124,6 +133,7 @@ class Finisher:
         passages = [
             best_passage(scan, int(ranking.rows[one.index])) for one in results[: len(found)]
         ]
+        standing = _standing(prepared, found, self._unrelated or 0)
         try:
             for place, passage in enumerate(passages[:_SENTENCES_SOUGHT]):
                 if passage and vector is not None:
@@ -133,4 +143,20 @@ class Finisher:
                     )
         except Unavailable as error:
             found.degraded.append(f"a long memory may be cut in the wrong place ({error})")
-        return Searched(found, passages)
+        return Searched(found, passages, standing)
+
+
+def _standing(
+    prepared: PreparedRecall, found: Recalled, unrelated: float
+) -> list[tuple[Hit, Span]]:
+    search, standing = prepared.search, []
+    if not preferences.is_task(search.query.text):
+        return []
+    outdated = {hit.memory_id for hit in found if hit.outdated_by}
+    for row, merit, similarity in preferences.bearing(search, unrelated):
+        hit = memory_in(search.view, row, Hit, score=merit, similarity=similarity)
+        if hit.memory_id not in outdated:
+            span = kinds_at(search.view.hrm, row).span
+            hit.content, hit.metadata = hit.content[: span[1] + 1], {}  # so that the reply is small
+            standing.append((hit, span))
+    return standing

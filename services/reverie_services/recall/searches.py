@@ -24,6 +24,7 @@ from reverie.protocol.verbs import Verbs
 from reverie_engine.embedding.vectors import QueryVector
 from reverie_engine.hrm.tables import Hrm
 from reverie_engine.log import streams
+from reverie_engine.ranking import preferences
 from reverie_engine.ranking.scan import Scan, pooled
 from reverie_engine.reading.recall import CUT_SHORT, PreparedRecall
 from reverie_engine.reading.views import view_of
@@ -184,8 +185,9 @@ def _usable(vector: QueryVector | str, prepared: PreparedRecall) -> QueryVector 
 
 def _merged(parts: dict[str, Searched], count: int, max_bytes: int) -> Searched:
     """The sort is stable, so each successor stays above what it replaces."""
-    ranked = []
+    ranked, standing = [], []
     for name, part in parts.items():
+        standing += [(structs.replace(hit, agent=name), span) for hit, span in part.standing]
         for hit, passage in zip(part.found, part.passages, strict=True):
             hit.agent = name
             ranked.append((hit, passage))
@@ -198,4 +200,7 @@ def _merged(parts: dict[str, Searched], count: int, max_bytes: int) -> Searched:
     pending = sum(reply.pending for reply in replies)
     hits, truncated = [hit for hit, _ in page], CUT_SHORT in degraded
     found = Recalled(hits, pending, view, truncated, list(dict.fromkeys(degraded)))
-    return Searched(found, [passage for _, passage in page])
+    standing.sort(key=lambda pair: -pair[0].score)
+    return Searched(
+        found, [passage for _, passage in page], standing[: preferences.most_among(count)]
+    )

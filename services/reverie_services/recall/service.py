@@ -25,6 +25,7 @@ from reverie_services.recall.endings import Endings
 from reverie_services.recall.live import QUERIES, Live
 from reverie_services.recall.reads import Reads
 from reverie_services.recall.retention import Retainer
+from reverie_services.recall.reviews import Reviews
 from reverie_services.recall.searches import Searches
 from reverie_services.recall.simulation_verbs import SimulationHandlers
 from reverie_services.recall.undo import Undo
@@ -44,7 +45,7 @@ async def run(bus: Bus) -> None:
         async with Server(bus, "recall", live.shard) as server:
             server.on_user = writes.keep_name
             await server.serve_methods(writes, Endings(live, writer), undo, retainer, searches)
-            await server.serve_methods(SimulationHandlers(live, reads, writer))
+            await server.serve_methods(SimulationHandlers(live, reads, writer), Reviews(live))
             for name in READ_VERBS.keys() - {"recall"}:
                 await server.serve(READ_VERBS[name], reads.handler(name))
             await server.serve(Verbs.rejected, admin.rejected)

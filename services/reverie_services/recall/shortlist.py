@@ -12,6 +12,7 @@ from reverie_engine.embedding.vectors import QueryVector, dequantise
 from reverie_engine.hrm import spacetime
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.view import View
+from reverie_engine.ranking import kinds
 from reverie_engine.ranking.search import Query, Search
 from reverie_engine.reading.memories import newest
 from reverie_engine.reading.views import memory_in, viewpoint
@@ -41,10 +42,10 @@ def gather(
     else:
         past = facts[table.occurred_at.view()[facts] <= view.clock]
         latest = newest(table, past if len(past) else facts, 3 * _RECENT)
-        view.hrm.settle()
-        # The longest of them, since a talk ends with its goodbyes.
-        lengths = view.hrm.postings.length.view()[latest]
-        recent = latest[np.argsort(-lengths, kind="stable")[:_RECENT]]
+        # The most telling of them, since a talk ends with its goodbyes.
+        silent = [not kinds.says_something(view.hrm, row) for row in latest.tolist()]
+        lasting = [kinds.kinds_at(view.hrm, row).lasting for row in latest.tolist()]
+        recent = latest[np.lexsort((np.negative(lasting), np.array(silent)))[:_RECENT]]
         rows, relevance = _around(view, *_like(view, int(rng.choice(recent))), facts, recent, rng)
     described = (
         _described(view, int(row), float(score), float(mass))

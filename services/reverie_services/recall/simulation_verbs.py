@@ -1,7 +1,7 @@
 """The verbs behind wandering, dreaming and imagining, which need the HRM that only recall holds."""
 
 import asyncio
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 from msgspec import structs
@@ -10,6 +10,7 @@ from reverie.protocol import events, paging, simulation
 from reverie.protocol.errors import Unavailable
 from reverie.protocol.ids import code_of, pair_key
 from reverie.protocol.reads import Recall
+from reverie.protocol.searching import Profile, ProfileReply
 from reverie.protocol.simulation import UNKNOWN
 from reverie.protocol.vectors import Vector
 from reverie.protocol.views import ReadRequest
@@ -17,17 +18,20 @@ from reverie_engine.embedding.vectors import quantise
 from reverie_engine.hrm import erasure
 from reverie_engine.hrm.tables import Cache
 from reverie_engine.hrm.view import View
+from reverie_engine.ranking.kinds import says_something
 from reverie_engine.reading import memories
 from reverie_engine.reading.views import memories_in, viewpoint
 from reverie_services.recall import shortlist
 from reverie_services.recall.categories.categories import Categories
 from reverie_services.recall.categories.entity_index import EntityIndex
 from reverie_services.recall.live import Live
+from reverie_services.recall.profile import profile
 from reverie_services.recall.reads import Reads
 from reverie_services.recall.writer import Writer
 
 _EPISODE_CHARACTERS = 2000
 _INDEXED_ROWS_A_TURN = 1000
+_LOOKED_AT = 500  # of the latest rows, for episodes that say something
 
 
 class _Soul(Cache):
@@ -64,6 +68,11 @@ class SimulationHandlers:
             soul.identity, soul.vector = identity, quantise(embedded.pooled)
         return soul.vector
 
+    async def profile(self, agent: str, request: Profile) -> ProfileReply:
+        await self._live.let_vectors_follow(await self._live.fresh(agent))
+        view = await self._reads.view(agent, request)
+        return profile(view, request.limit, _identity_in(view), self._reads.max_bytes)
+
     async def lookup(self, agent: str, request: simulation.Lookup) -> simulation.LookupReply:
         view = await self._reads.view(agent, request)
         table = view.hrm.rows
@@ -99,11 +108,15 @@ class SimulationHandlers:
         return await self._reads.view(agent, request)
 
     async def episodes(self, agent: str, request: simulation.Episodes) -> simulation.EpisodesReply:
+        await self._live.let_vectors_follow(await self._live.fresh(agent))
         view = await self._indexed_view(agent, ReadRequest(allow_future=False))
         table, known = view.hrm.rows, Categories(view)
-        newest = memories.newest(table, np.flatnonzero(known.episodes), request.pool)
-        rows = newest[::-1].tolist()
-        entities = [known.reading(row).entity for row in rows]
+        latest = memories.newest(
+            table, np.flatnonzero(known.episodes & ~view.extracted), _LOOKED_AT
+        )
+        telling = (row for row in latest.tolist() if says_something(view.hrm, row))
+        rows = list(islice(telling, request.pool))[::-1]
+        entities = [known.entity_of(row) for row in rows]
         categories = {name: known.categorize(name).category for name in set(entities) if name}
         episodes = [
             simulation.Episode(

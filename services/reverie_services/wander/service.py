@@ -10,17 +10,20 @@ from reverie_engine.serving.server import Server
 from reverie_engine.serving.simulation_run import SimulationRun
 from reverie_engine.simulation import scenes
 from reverie_engine.simulation.seeds import WANDER
-from reverie_services.wander.associations import associate
+from reverie_services.wander.associations import association, find_threads
 
 
 async def wander(client: Client, request: Wander) -> WanderReply:
     run = await SimulationRun.begin(client, request, WANDER)
-    found, view = associate(run.mix), run.gathered.view
+    threads, view = find_threads(run), run.gathered.view
+    found = [association(thread) for thread in threads]
     trace = [run.mix.step, {"step": "ASSOCIATE", "associations": len(found)}]
     reply = WanderReply(run.mix.seeds, found, trace, None, view.seq, view)
+    if not found:
+        reply.note = "No thread: none of these memories has its matter taken up on another day."
     if request.persist and found:
         pair = found[0].memories
-        first, second = (scenes.cited(memory, scenes.best_quote(memory)) for memory in pair)
+        first, second = map(scenes.cited, pair, threads[0].quotes)
         text = f"An imagined connection: {first} may have to do with {second}."
         synthesis = run.synthetic("synthesis", text, pair)
         links = [

@@ -1,9 +1,11 @@
 """Claims that agree form a group, and a group with enough independent support becomes a rule.
 
 A claim joins the first group whose founding members it supports, and opposes those that it
-contradicts. A rule's id, once it is promoted, never changes.
+contradicts. One that states a standing preference may also join by its meaning alone, and if it is
+an instruction, it needs no support. A rule's id, once it is promoted, never changes.
 """
 
+import math
 import sqlite3
 from collections.abc import Callable
 
@@ -13,7 +15,7 @@ import numpy as np
 from reverie.protocol.ids import code_of, derived_id
 from reverie_engine.embedding.vectors import unit
 from reverie_engine.hrm.columns import Array
-from reverie_services.worlds.claims import Claim, Relation, keys_of, relation
+from reverie_services.worlds.claims import Claim, Relation, keys_of, may_reword, relation
 from reverie_services.worlds.events import Citation, Promoted
 
 SUPPORT = 3  # independent observations for a candidate, and as many again for each contradiction
@@ -21,9 +23,13 @@ SUPPORT = 3  # independent observations for a candidate, and as many again for e
 _NOMINATION = 0.7
 _COMPARED = 8  # a newcomer must agree with a group's first members, so likeness cannot chain
 _NEIGHBOURS = 24
+_REWORDING = 0.5  # the least cosine of two standing claims in other words
+_LATEST_STANDING = 200  # which a new one is compared with
+_INSTRUCTION_ODDS = -0.3
 
 _decode_claim = msgspec.json.Decoder(Claim).decode
-VERSION = "coalesce(CAST(log_seq AS TEXT), event_id)"
+# A version that a rollback restores has a new place in the log, but the same first `ts`.
+_VERSION = "coalesce('@' || first_ts, CAST(log_seq AS TEXT), event_id)"
 
 
 class ClaimGroups:
@@ -36,7 +42,7 @@ class ClaimGroups:
         self._many = database.executemany
         self._vector_of = vector_of
 
-    def add(self, workspace: str, seq: int, cited: Citation, occasion: str, claim: Claim) -> None:
+    def add(self, workspace: str, seq: int, occasion: str, claim: Claim) -> None:
         salt, (whole, shorter) = code_of(workspace), keys_of(claim)
         keys = [(whole ^ salt, True), *((key ^ salt, False) for key in shorter)]
         home, opponents = None, []
@@ -46,6 +52,9 @@ class ClaimGroups:
                 opponents.append(group)
             elif found is Relation.SUPPORTS and home is None:
                 home = group
+        reworded = home is None and claim.standing is not None
+        if reworded:
+            home = self._reworded(workspace, seq, claim, opponents)
         alone = home is None
         if home is None:
             home = self._run(
@@ -54,16 +63,21 @@ class ClaimGroups:
             assert home is not None
         self._many("INSERT OR IGNORE INTO keys VALUES (?, ?, ?)", [(*key, home) for key in keys])
         text = msgspec.json.encode(claim).decode()
-        row = [home, seq, claim.start, occasion, text]
-        self._run("INSERT INTO claims VALUES (?, ?, ?, ?, ?)", row)
+        row = [home, seq, claim.start, occasion, text, reworded and not alone]
+        self._run("INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?)", row)
+        if claim.standing is not None:
+            self._run(
+                "INSERT INTO standing VALUES (?, ?, ?, ?)", [seq, workspace, home, claim.start]
+            )
         pairs = [pair for other in opponents for pair in ((home, other), (other, home))]
         self._many("INSERT OR IGNORE INTO opposed VALUES (?, ?)", pairs)
-        adopted = self._adopt_rule(home, workspace, cited)
-        for group in ([] if alone and not adopted else [home]) + opponents:
+        adopted = self._adopt_rule(home, seq, claim.start)
+        for group in ([] if alone and not (adopted or claim.instructs) else [home]) + opponents:
             self._assess(group, newcomer=seq if group == home else None)
 
     def withdraw(self, seq: int) -> None:
         homes = self._run("DELETE FROM claims WHERE seq = ? RETURNING group_id", [seq]).fetchall()
+        self._run("DELETE FROM standing WHERE seq = ?", [seq])
         for (group,) in set(homes):
             opponents = self.opponents(group)
             if not self._run("SELECT 1 FROM claims WHERE group_id = ?", [group]).fetchone():
@@ -117,9 +131,14 @@ class ClaimGroups:
         return list(dict.fromkeys(group for (group,) in found))
 
     def _relation(self, group: int, seq: int, claim: Claim) -> Relation:
-        query = f"SELECT seq, claim FROM claims WHERE group_id = ? LIMIT {_COMPARED}"
-        members = [(own, _decode_claim(text)) for own, text in self._run(query, [group])]
-        found = [relation(claim, member) for _, member in members]
+        query = f"SELECT seq, claim, reworded FROM claims WHERE group_id = ? LIMIT {_COMPARED}"
+        members, found = [], []
+        for own, text, reworded in self._run(query, [group]):
+            member = _decode_claim(text)
+            members.append((own, member))
+            verdict = relation(claim, member)
+            if verdict is not Relation.UNRELATED or not reworded:
+                found.append(verdict)
         if Relation.CONTRADICTS in found and Relation.SUPPORTS not in found:
             verdict = Relation.CONTRADICTS
         elif set(found) == {Relation.SUPPORTS}:
@@ -133,17 +152,45 @@ class ClaimGroups:
             return Relation.UNRELATED
         return verdict if mine @ theirs >= _NOMINATION else Relation.UNRELATED
 
-    def _adopt_rule(self, group: int, workspace: str, cited: Citation) -> bool:
+    def _reworded(self, workspace: str, seq: int, claim: Claim, opponents: list[int]) -> int | None:
+        """The group of the closest standing claim that this one may be another wording of."""
+        mine = self._vector_of(seq)
+        query = (
+            "SELECT group_id, vector FROM standing JOIN events USING (seq) "
+            f"WHERE standing.workspace = ? ORDER BY seq DESC LIMIT {_LATEST_STANDING}"
+        )
+        if mine is None:
+            return None
+        rows = [row for row in self._run(query, [workspace]) if len(row[1] or b"") == len(mine)]
+        if not rows:
+            return None
+        codes = np.frombuffer(b"".join(vector for _, vector in rows), np.int8)
+        cosines = unit(codes.reshape(len(rows), -1).astype(np.float32)) @ mine
+        close = [
+            index for index in np.argsort(-cosines)[:_COMPARED] if cosines[index] >= _REWORDING
+        ]
+        for group in dict.fromkeys(rows[index][0] for index in close):
+            query = f"SELECT claim FROM claims WHERE group_id = ? LIMIT {_COMPARED}"
+            members = (_decode_claim(text) for (text,) in self._run(query, [group]))
+            if group not in opponents and all(may_reword(claim, member) for member in members):
+                return int(group)
+        return None
+
+    def _adopt_rule(self, group: int, seq: int, start: int) -> bool:
         """On a rebuild, a sentence that a promotion cited brings that rule's id with it."""
         rule = self._run(
-            "SELECT rule_id FROM citations WHERE workspace = ? AND memory_id = ? AND version = ? "
-            "AND start = ? "
+            "SELECT rule_id FROM events JOIN citations USING (workspace, memory_id) "
+            f"WHERE seq = ? AND start = ? AND version IN ({_VERSION}, CAST(log_seq AS TEXT)) "
             "AND NOT EXISTS (SELECT 1 FROM claim_groups WHERE rule_id = citations.rule_id)",
-            [workspace, cited.memory_id, cited.version, cited.start],
+            [seq, start],
         ).fetchone()
         if rule:
-            update = "UPDATE claim_groups SET rule_id = ? WHERE id = ? AND rule_id IS NULL"
-            self._run(update, [rule[0], group])
+            # An id that only an instruction gave it has never been promoted, and gives way.
+            self._run(
+                "UPDATE claim_groups SET rule_id = ? WHERE id = ? AND NOT EXISTS "
+                "(SELECT 1 FROM promotions WHERE promotions.rule_id = claim_groups.rule_id)",
+                [rule[0], group],
+            )
         return bool(rule)
 
     def reassess_rule(self, rule_id: str) -> None:
@@ -156,9 +203,14 @@ class ClaimGroups:
         if not (found := self._run(query, [group]).fetchone()):
             return
         workspace, rule_id, before = found
-        needed = SUPPORT * (1 + sum(self.support(other, 100) for other in self.opponents(group)))
+        opposition = sum(self.support(other, 100) for other in self.opponents(group))
+        needed = SUPPORT * (1 + opposition)
         support = self.support(group, needed)
         status = "candidate" if support >= needed else "contested" if support >= SUPPORT else None
+        strength = None if status or support < opposition else self._strength(group, support)
+        if strength is not None:
+            status = "instruction"
+            self._run("UPDATE claim_groups SET strength = ? WHERE id = ?", [strength, group])
         if status and rule_id is None:
             first = self._citations(group)[0]
             sentence = f"{first.memory_id}/{first.version}/{first.start}"
@@ -167,7 +219,7 @@ class ClaimGroups:
         if status == "candidate":
             self.promote(group, workspace, rule_id)
         elif rule_id and self._run(decided, [rule_id]).fetchone():
-            status = status or "decided"
+            status = "decided" if status in (None, "instruction") else status
         if status != before:
             update = "UPDATE claim_groups SET rule_id = ?, status = ? WHERE id = ?"
             self._run(update, [rule_id, status, group])
@@ -175,6 +227,14 @@ class ClaimGroups:
             self._relabel("IN (SELECT seq FROM claims WHERE group_id = ?)", group)
         elif status and newcomer:
             self._relabel("= ?", newcomer)
+
+    def _strength(self, group: int, support: int) -> float | None:
+        """How sure it is that the group states an instruction; None if it states none."""
+        query = "SELECT claim FROM claims WHERE group_id = ? LIMIT 32"
+        claims = [_decode_claim(text) for (text,) in self._run(query, [group])]
+        odds = [claim.standing or 0 for claim in claims if claim.instructs]
+        strength = max(odds, default=-math.inf) + support - 1
+        return strength if strength >= _INSTRUCTION_ODDS else None
 
     def _relabel(self, which: str, value: int) -> None:
         self._run(
@@ -186,7 +246,7 @@ class ClaimGroups:
 
     def _citations(self, group: int) -> list[Citation]:
         query = (
-            f"SELECT memory_id, {VERSION}, start FROM claims JOIN events USING (seq) "
+            f"SELECT memory_id, {_VERSION}, start FROM claims JOIN events USING (seq) "
             "WHERE group_id = ? ORDER BY seq, start LIMIT 64"
         )
         return [Citation(*row) for row in self._run(query, [group])]

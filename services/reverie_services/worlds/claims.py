@@ -11,7 +11,8 @@ from functools import lru_cache
 from msgspec import Struct
 
 from reverie.protocol.ids import code_of
-from reverie_engine.text import terms
+from reverie_engine.text import probes, terms
+from reverie_engine.text.probes import Kinds
 from reverie_services.worlds import lexicon
 
 _MAX_WORDS = 28
@@ -19,6 +20,9 @@ _MAX_TOPICS = 9
 _MAX_CLAIMS = 4
 _READ_CHARACTERS = 2000
 
+_LEAST_STANDING = -1.0
+_LIGHT = {"fly", "work", "exercise"}  # classes of verbs that are as often nouns, as "train" is
+_NAME = re.compile(r"(?<=[^.!?:] )[A-Z]\w+|^[A-Z]\w+(?=['’]s| (?:always|never|\w+s)\b)")
 _TOKEN = re.compile(r"\d+(?:[.,:]\d+)*|[^\W\d_]+(?:'\w+)?(?:\+\+|#)?|[,€$£%]")
 _LEAD = re.compile(r"^(?:(?:\w+[,:!] )|(?:and|but|also|plus) )+")
 _SOME_IDIOM = re.compile("|".join(pattern.pattern for pattern, _ in lexicon.IDIOMS))
@@ -39,6 +43,11 @@ class Claim(Struct, array_like=True):
     negated: bool
     second: str | None  # the topic that comes off worse in a comparison
     personal: bool  # it says "I", so its wording needs its speaker
+    # Of the one claim of an observation that seems to state a standing preference or a habit:
+    standing: float | None = None  # the log of the odds of that
+    instructs: bool = False  # it says what is wanted or ruled out, so that once is enough
+    said: tuple[int, int] | None = None  # the part of the text that states it
+    names: list[str] = []
 
 
 class Relation(Enum):
@@ -61,6 +70,62 @@ def claims_in(text: str, source: str | None) -> list[Claim]:
             if len(found) == _MAX_CLAIMS:
                 break
     return found
+
+
+def with_standing(text: str, source: str | None, claims: list[Claim], kinds: Kinds) -> list[Claim]:
+    """The claims, of which the one that states the preference is marked. It is made if need be."""
+    start, end = kinds.span
+    said = text[start:end]
+    if kinds.standing < _LEAST_STANDING or not probes.is_telling(said, kinds):
+        return claims
+    spans = [(start + a, start + b) for a, b in terms.sentences(said)] or [kinds.span]
+    best = max(spans, key=lambda span: probes.by_words(text[slice(*span)]))
+    claim = next((one for one in claims if one.start == best[0]), None)
+    if claim is None:
+        sentence = text[slice(*best)]
+        claim = _read(sentence, best[0], _words(sentence), source)
+        claims = [*claims, claim]
+    claim.standing, claim.instructs, claim.said = kinds.standing, probes.instructs(said), kinds.span
+    claim.personal |= not _SELF.isdisjoint(_words(said))
+    names = (name for name in _NAME.findall(said.strip()) if not terms.is_filler(name.lower()))
+    claim.names = sorted({*terms.keywords(" ".join(names))} - lexicon.EXACT)
+    if claim.personal:
+        claim.names += terms.keywords(source or "")
+    return claims
+
+
+def may_reword(one: Claim, other: Claim) -> bool:
+    """Whether two standing claims that are close in meaning can be the same one.
+
+    Look-alikes are closer than most rewordings, and are known by having one word for another.
+    """
+    mine, theirs = set(one.topics), set(other.topics)
+    shared, alike = mine & theirs, len(mine & theirs) >= 0.5 * max(len(mine), len(theirs))
+    if one.names and other.names and set(one.names).isdisjoint(other.names):
+        return False
+    exact = [{topic for topic in own - shared if _is_exact(topic)} for own in (mine, theirs)]
+    if all(exact) or (alike and mine - shared and theirs - shared):
+        return False
+    if shared == min(mine, theirs, key=len) and _has_other_actor(one, other):
+        return False
+    if len(shared) < 0.6 * min(len(mine), len(theirs)):
+        return True
+    other_verb = (
+        one.verb and other.verb and one.verb != other.verb and not _LIGHT & {one.verb, other.verb}
+    )
+    other_order = one.second and other.second and one.second != other.second
+    return not (other_verb or other_order or one.negated != other.negated)
+
+
+def _has_other_actor(one: Claim, other: Claim) -> bool:
+    """As "Marta's brother" is beside "Marta"."""
+    longer, shorter = sorted((one, other), key=lambda claim: -len(claim.topics))
+    owned = longer.topics[1:2] if longer.topics[0] in longer.joined else []
+    return longer.topics[0] in longer.names and not {*owned} <= {*shorter.topics}
+
+
+def _is_exact(topic: str) -> bool:
+    return topic in lexicon.EXACT or topic in lexicon.UNITS or not topic.isalpha()
 
 
 def keys_of(claim: Claim) -> tuple[int, list[int]]:
@@ -91,9 +156,8 @@ def relation(one: Claim, other: Claim) -> Relation:
 
 
 def _may_be_missing(topic: str, claim: Claim) -> bool:
-    exact = topic in lexicon.EXACT or topic in lexicon.UNITS or not topic.isalpha()
     compared = topic == (claim.second or "").removeprefix("after ")
-    return not (exact or compared or topic in claim.joined or topic in claim.actors)
+    return not (_is_exact(topic) or compared or topic in claim.joined or topic in claim.actors)
 
 
 @lru_cache(maxsize=65_536)
@@ -140,14 +204,16 @@ def _claim(sentence: str, start: int, source: str | None) -> Claim | None:
     words = _words(sentence) if len(sentence) <= 10 * _MAX_WORDS else []
     if not _is_general(sentence, words):
         return None
+    claim = _read(sentence, start, words, source)
+    return claim if 2 <= len(claim.topics) <= _MAX_TOPICS and terms.substance(sentence) else None
+
+
+def _read(sentence: str, start: int, words: list[str], source: str | None) -> Claim:
     reading = _Reading(words, next(terms.keywords(source or ""), None) or "i")
-    topics = list(dict.fromkeys(reading.topics))
-    if not 2 <= len(topics) <= _MAX_TOPICS or not terms.substance(sentence):
-        return None
     return Claim(
         start=start,
         end=start + len(sentence.rstrip()),
-        topics=topics,
+        topics=list(dict.fromkeys(reading.topics)),
         joined=reading.joined,
         verb=reading.verb,
         actors=reading.actors or [],

@@ -13,20 +13,22 @@ import structlog
 from reverie.protocol import subjects, t3
 from reverie.protocol.decoding import decode
 from reverie.protocol.errors import InvalidInput, Unavailable, described
-from reverie.protocol.events import moment_of
+from reverie.protocol.events import EXTRACTED, RULE, moment_of
 from reverie.protocol.ids import key_of
 from reverie.protocol.times import DAY
-from reverie.protocol.vectors import Vector
+from reverie.protocol.vectors import DEFAULT_SPACE, Vector
 from reverie_engine.embedding.vectors import quantise, unit
 from reverie_engine.hrm.columns import Array
+from reverie_engine.hrm.rows import ASSISTANT_NAMES
 from reverie_engine.log import streams
 from reverie_engine.messages import Checkpoint, Message
+from reverie_engine.text import probes, terms
 from reverie_services.worlds import events, store
 from reverie_services.worlds.claim_groups import ClaimGroups
-from reverie_services.worlds.claims import claims_in, is_small_talk
+from reverie_services.worlds.claims import Claim, claims_in, is_small_talk, with_standing
 
 RETENTION = 365 * DAY
-_IN_POOL = "outcome IN ('pooled', 'evidence')"
+IN_POOL = "outcome IN ('pooled', 'evidence')"
 _KEPT_CHARACTERS = 4000
 _NEEDS_SCRUB = "scrub"
 _LAST_EXPIRY = "expiry"
@@ -98,7 +100,9 @@ class Pool:
             cited = (
                 "SELECT 1 FROM claims JOIN opposed ON one = group_id "
                 "JOIN claim_groups ON id = other "
-                "WHERE claims.seq = events.seq AND status IS NOT NULL"
+                "WHERE claims.seq = events.seq AND status IS NOT NULL "
+                "UNION ALL SELECT 1 FROM worded "
+                "WHERE (worded.workspace, worded.memory_id) = (events.workspace, events.memory_id)"
             )
             self._withdraw(f"{stale} AND NOT EXISTS ({cited})", [now - RETENTION], "it grew stale")
             if self.database.total_changes != changes:
@@ -143,13 +147,13 @@ class Pool:
         event: t3.MemoryPointer,
         outcome: str,
         reason: str | None,
-        body: tuple[object, ...] = (None,) * 6,
+        body: tuple[object, ...] = (None,) * 7,
     ) -> bool:
         """False for a redelivery."""
         event_id = _event_id(event, message)
         identity = (message.seq, workspace, event_id, event.memory_id or None, event.log_seq)
         values = (*identity, message.stored_ns // 1000, outcome, reason, *body)
-        return self._run(f"INSERT OR IGNORE INTO events VALUES (?{',?' * 13})", values).rowcount > 0
+        return self._run(f"INSERT OR IGNORE INTO events VALUES (?{',?' * 14})", values).rowcount > 0
 
     def _written(self, workspace: str, message: Message, event: t3.MemoryWritten) -> None:
         recorded_at = moment_of(event.recorded_at, "recorded_at") or message.stored_ns // 1000
@@ -161,19 +165,21 @@ class Pool:
         if None not in (newest, event.log_seq) and newest > event.log_seq:
             self._record(workspace, message, event, "withdrawn", "a later event ended it")
             return
-        synthetic = event.simulated or event.dreamed
-        claims, reason = [], None
-        if synthetic or (text and is_small_talk(text, source)):
-            reason = "it is synthetic" if synthetic else "it is small talk"
+        worded = _worded_from(event)
+        claims: list[Claim] = []
+        if reason := _why_discarded(event, text, worded):
             new = self._record(workspace, message, event, "discarded", reason)
         else:
-            claims = claims_in(text, source)
-            usable = claims and event.embedding_model == self._model
+            codes = event.vectors[0].int8 if event.vectors else None
+            codes = codes if event.embedding_model == self._model else None
+            claims = [] if worded else self._claims(text, source, codes)
             conversation = None if event.conversation is None else str(event.conversation)
-            vector = event.vectors[0].int8 if usable and event.vectors else None
-            body = (text or None, source, conversation, occurred_at, expires_at, vector)
+            first_ts = moment_of(event.was_ts, "was_ts") or recorded_at
+            body = (text or None, source, conversation, occurred_at, expires_at)
+            more = (codes if claims else None, first_ts if event.producer == t3.PRODUCER else None)
             reason = None if text else "no body"
-            new = self._record(workspace, message, event, "pooled", reason, body)
+            outcome = "evidence" if worded else "pooled"
+            new = self._record(workspace, message, event, outcome, reason, body + more)
         if not new:
             return
         older = "workspace = ? AND memory_id = ? AND seq != ?"
@@ -181,10 +187,19 @@ class Pool:
         # Observations are independent if they are from different conversations, or else days.
         day = f"on {occurred_at // DAY}"
         occasion = day if event.conversation is None else f"in {event.conversation}"
-        version = _event_id(event, message) if event.log_seq is None else str(event.log_seq)
         for claim in claims:
-            cited = events.Citation(event.memory_id, version, claim.start)
-            self.groups.add(workspace, message.seq, cited, occasion, claim)
+            self.groups.add(workspace, message.seq, occasion, claim)
+        named = [(workspace, message.seq, memory_id) for memory_id in worded]
+        self.database.executemany("INSERT OR IGNORE INTO worded VALUES (?, ?, ?)", named)
+
+    def _claims(self, text: str, source: str | None, codes: bytes | None) -> list[Claim]:
+        claims = claims_in(text, source)
+        if not text or (source or "").lower() in ASSISTANT_NAMES:
+            return claims
+        known = self._model == DEFAULT_SPACE.model and len(codes or b"") == DEFAULT_SPACE.dimensions
+        vector = _direction(codes or b"") if known else None
+        kinds = probes.kinds_of(text, vector, DEFAULT_SPACE, terms.after_speaker(text, source))
+        return with_standing(text, source, claims, kinds)
 
     def _forgotten(self, workspace: str, message: Message, event: t3.MemoryForgotten) -> None:
         if event.pruned:
@@ -217,8 +232,9 @@ class Pool:
             store.advance(self.database, _NEEDS_SCRUB, Checkpoint(message.seq))
 
     def _withdraw(self, condition: str, values: list[object], reason: str) -> None:
-        query = f"SELECT seq FROM events WHERE {condition} AND {_IN_POOL}"
-        for (seq,) in self._run(query, values).fetchall():
+        query = f"SELECT seq, workspace FROM events WHERE {condition} AND {IN_POOL}"
+        for seq, workspace in self._run(query, values).fetchall():
+            self._run("DELETE FROM worded WHERE workspace = ? AND seq = ?", [workspace, seq])
             self.groups.withdraw(seq)
             self._run(
                 "UPDATE events SET outcome = 'withdrawn', reason = ?, content = NULL, "
@@ -250,8 +266,27 @@ class Pool:
                 log.warning("an observation is compared by its words alone", reason=str(error))
                 return None
             self._run("UPDATE events SET vector = ? WHERE seq = ?", [codes, seq])
-        return unit(np.frombuffer(codes, np.int8).astype(np.float32)) if codes else None
+        return _direction(codes) if codes else None
 
 
 def _event_id(event: t3.MemoryPointer, message: Message) -> str:
     return event.event_id or key_of(message.subject.encode() + message.data).hex()
+
+
+def _direction(codes: bytes) -> Array:
+    return unit(np.frombuffer(codes, np.int8).astype(np.float32))
+
+
+def _worded_from(event: t3.MemoryWritten) -> list[str]:
+    """The evidence of a rule that a language model worded; none for any other memory."""
+    is_rule = event.source == EXTRACTED and event.modality == RULE
+    named = event.derived_from if is_rule and isinstance(event.derived_from, list) else []
+    return [name for name in named if isinstance(name, str)]
+
+
+def _why_discarded(event: t3.MemoryWritten, text: str, worded: list[str]) -> str | None:
+    if event.simulated or event.dreamed:
+        return "it is synthetic"
+    if event.source == EXTRACTED and event.derived_from:
+        return None if worded and text else "it repeats the memory that it was extracted from"
+    return "it is small talk" if text and is_small_talk(text, event.source) else None

@@ -6,13 +6,16 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from operator import itemgetter
 
 import structlog
 
+from reverie.client.client import Client
 from reverie.client.tasks import wait_at_most
-from reverie.protocol import subjects, times, worlds
+from reverie.protocol import paging, subjects, times, worlds
 from reverie.protocol.admin import Figures, ServiceStatus
-from reverie.protocol.errors import Busy, NotFound, Unavailable
+from reverie.protocol.errors import Busy, InvalidInput, NotFound, Unavailable
+from reverie.protocol.events import moment_of
 from reverie.protocol.verb import Request
 from reverie_engine import settings
 from reverie_engine.embedding.models import load_model
@@ -25,11 +28,14 @@ from reverie_engine.messages import Checkpoint
 from reverie_engine.serving.server import Server
 from reverie_services.worlds import events, reading, store
 from reverie_services.worlds.pool import Pool
+from reverie_services.worlds.review import reviewed
+from reverie_services.worlds.rules import QUEUE, Rules
 
 YIELDS_CPU = True
 _REVIEW_SECONDS = 1.0
 _BATCH = 64  # events between which requests are answered
 _MOMENT_SECONDS = 0.1
+_RECALL_SECONDS = 3.0
 _OUTCOMES = ("evidence", "pooled", "discarded", "withdrawn", "ending", "set_aside")
 _REBUILDING = "Worlds is rebuilding its file; try again"
 _WORK = "drawing rules"
@@ -104,11 +110,49 @@ class Worlds:
         if 0 < behind <= _BATCH:  # else `express` checks each rule's wording with recall
             await wait_at_most(_MOMENT_SECONDS, self._reach(streams.T3))
         self._pool.expire(times.now())
-        return reading.rules(self._pool, workspace, request, self._bus.max_payload)
+        return await self._list(workspace, request)
 
     async def rules(self, workspace: str, request: worlds.Rules) -> worlds.RuleList:
         await self._catch_up()
-        return reading.rules(self._pool, workspace, request, self._bus.max_payload)
+        return await self._list(workspace, request)
+
+    async def _list(self, workspace: str, request: worlds.Rules) -> worlds.RuleList:
+        source = Rules(self._pool, workspace, moment_of(request.as_of, "as_of", upper=True))
+        reply = worlds.RuleList([], None)
+        if request.status in ("approved", "dismissed"):
+            found = await self._reviewed(workspace, source.decided(), request, reply)
+        else:
+            found, (instructions, count) = source.established(), source.instructions(3 * QUEUE)
+            worded = {name for rule in found.values() if rule.worded_by for name in rule.evidence}
+            stated = {n: one for n, one in instructions.items() if worded.isdisjoint(one.evidence)}
+            found = await self._reviewed(workspace, found | stated, request, reply)
+            queued = [place for place in stated if place in found]
+            room = QUEUE - sum(not rule.decided_at for rule in found.values()) + len(queued)
+            for place in queued[max(room, 0) :]:
+                del found[place]
+            reply.waiting = count - len(instructions) + len(queued[max(room, 0) :])
+        after = paging.position(request.cursor)
+        wanted = (
+            n for n in sorted(found) if n > after and request.status in (None, found[n].status)
+        )
+        rows = ((place, found[place]) for place in wanted)
+        page, reply.cursor = paging.page(rows, request.limit, self._bus.max_payload, itemgetter(0))
+        reply.rules = [rule for _, rule in page]
+        return reply
+
+    async def _reviewed(
+        self,
+        workspace: str,
+        found: dict[int, worlds.Rule],
+        request: worlds.Rules,
+        reply: worlds.RuleList,
+    ) -> dict[int, worlds.Rule]:
+        recall = Client(self._bus, workspace, _RECALL_SECONDS, retries=False)
+        try:
+            return await reviewed(recall, found, request.as_of)
+        except (Unavailable, Busy, InvalidInput) as error:
+            reply.degraded.append(f"a rule's evidence may have been superseded: {error}")
+            return found
 
     async def observations(
         self, workspace: str, request: worlds.Observations
@@ -118,29 +162,24 @@ class Worlds:
 
     async def decide(self, workspace: str, request: worlds.Decide) -> worlds.Decided:
         await self._catch_up()
-        group, _, _ = self._find(workspace, request.rule_id)
-        with self._pool.database:
-            self._pool.groups.promote(group, workspace, request.rule_id)
+        group, _ = self._find(workspace, request.rule_id)
+        if group is not None:
+            with self._pool.database:
+                self._pool.groups.promote(group, workspace, request.rule_id)
         await self._publish_promotions()
         event_id = request.event_id or str(uuid.uuid4())
         decision = events.Decision(request.rule_id, request.status, event_id)
         await self._bus.store_json(subjects.worlds("decided", workspace), decision)
         await self._reach(streams.WORLDS)
-        rule = reading.rule_at(self._pool, workspace, self._find(workspace, request.rule_id))
-        assert rule is not None
-        return worlds.Decided(rule)
+        return worlds.Decided(self._find(workspace, request.rule_id)[1])
 
     async def sync_worlds(self, _: str, request: Request) -> worlds.Synced:
         await self._catch_up()
         self._pool.scrub_if_needed()
         return worlds.Synced(self._tails[streams.T3].position)
 
-    def _find(self, workspace: str, rule_id: str) -> tuple[int, str, str]:
-        found: tuple[int, str, str] | None = self._pool.database.execute(
-            "SELECT id, rule_id, status FROM claim_groups "
-            "WHERE rule_id = ? AND +workspace = ? AND status IS NOT NULL",
-            [rule_id, workspace],
-        ).fetchone()
+    def _find(self, workspace: str, rule_id: str) -> tuple[int | None, worlds.Rule]:
+        found = Rules(self._pool, workspace).find(rule_id)
         if found is None:
             raise NotFound(f"there is no rule {rule_id!r}; `rules` lists them")
         return found

@@ -24,21 +24,33 @@ CREATE TABLE events (
     seq INTEGER PRIMARY KEY, workspace TEXT NOT NULL, event_id TEXT NOT NULL, memory_id TEXT,
     log_seq INTEGER, stored_at INTEGER NOT NULL, outcome TEXT NOT NULL, reason TEXT,
     content TEXT, source TEXT, conversation TEXT, occurred_at INTEGER, expires_at INTEGER,
-    vector BLOB, UNIQUE (workspace, event_id)
+    vector BLOB, first_ts INTEGER, UNIQUE (workspace, event_id)
 );
 CREATE INDEX by_memory ON events (workspace, memory_id, log_seq);
 CREATE INDEX in_pool ON events (workspace, memory_id) WHERE outcome IN ('pooled', 'evidence');
 CREATE INDEX by_outcome ON events (outcome, stored_at);
 CREATE INDEX by_expiry ON events (expires_at) WHERE expires_at IS NOT NULL;
 -- A group is claims that all support each other. `opposed` holds pairs that contradict.
-CREATE TABLE claim_groups (id INTEGER PRIMARY KEY, workspace TEXT, rule_id TEXT, status TEXT);
+-- `strength` is set if one of them states a standing preference.
+CREATE TABLE claim_groups (
+    id INTEGER PRIMARY KEY, workspace TEXT, rule_id TEXT, status TEXT, strength REAL
+);
+CREATE INDEX by_strength ON claim_groups (workspace, strength) WHERE status = 'instruction';
 CREATE INDEX by_status ON claim_groups (workspace, id) WHERE status IS NOT NULL;
 CREATE INDEX by_rule ON claim_groups (rule_id) WHERE rule_id IS NOT NULL;
 CREATE TABLE claims (
     group_id INTEGER, seq INTEGER, start INTEGER, occasion TEXT NOT NULL, claim TEXT NOT NULL,
-    PRIMARY KEY (group_id, seq, start)
+    reworded INTEGER NOT NULL, PRIMARY KEY (group_id, seq, start)
 ) WITHOUT ROWID;
 CREATE INDEX by_event ON claims (seq);
+-- The standing claims, which may join in other words.
+CREATE TABLE standing (seq INTEGER PRIMARY KEY, workspace TEXT, group_id INTEGER, start INTEGER);
+CREATE INDEX latest_standing ON standing (workspace, seq);
+-- A rule that a language model worded, with a row for each memory that it names.
+CREATE TABLE worded (
+    workspace TEXT, seq INTEGER, memory_id TEXT, PRIMARY KEY (workspace, seq, memory_id)
+) WITHOUT ROWID;
+CREATE INDEX by_worded_memory ON worded (workspace, memory_id);
 CREATE TABLE keys (
     key INTEGER, whole INTEGER, group_id INTEGER, PRIMARY KEY (key, whole, group_id)
 ) WITHOUT ROWID;

@@ -22,6 +22,8 @@ DEFAULT_TRUST = 0.5
 EVERYONE = "*"  # among readers
 MAX_DIMENSIONS = 8192
 SELF_IMAGINATION = "self_imagination"  # the source of what an idle agent imagines
+EXTRACTED = "extracted"  # and of what a language model distils from the memories in `derived_from`
+RULE = "rule"  # the modality of such a memory, if it words a rule
 
 
 if TYPE_CHECKING:
@@ -280,13 +282,29 @@ class StrengthenEvent(JournalEvent):
 class SupersedeEvent(JournalEvent):
     memory_id: Annotated[Id, Meta(description="the outdated memory")]
     by: Annotated[Id, Meta(description="the id of its successor")]
-    undo: Annotated[bool, Meta(description="take it back")] = False
+    undo: Annotated[bool, Meta(description="take it back, or dismiss that suggestion")] = False
+    judged_by: Annotated[Id | None, Meta(description="the language model that said so")] = None
 
     def sources(self) -> list[str]:
         return [self.memory_id, self.by]
 
     def key(self) -> str:
         return f"{self.memory_id}\n{self.by}\n{self.undo}"
+
+
+class SuggestEvent(JournalEvent):
+    """An NREM dream found that one memory seems to outdate another."""
+
+    memory_id: Id
+    by: Id
+    confidence: Share
+    dream_id: Id
+
+    def sources(self) -> list[str]:
+        return [self.memory_id, self.by]
+
+    def key(self) -> str:
+        return self.dream_id
 
 
 class IdentityEvent(JournalEvent):
@@ -362,6 +380,7 @@ class SceneRecord(Struct):
     similarity: float
     free_energy: float
     memory_id: Id | None = None
+    told: bool = False  # a language model wrote that memory's text
 
 
 class DreamEvent(JournalEvent):
@@ -388,7 +407,7 @@ class DreamEvent(JournalEvent):
 class RestedEvent(Event):
     """A background job has done all that it can with the facts up to a sequence."""
 
-    job: Literal["wander", "nrem", "rem", "imagine"]
+    job: Literal["wander", "nrem", "rem", "imagine", "suggest", "consult", "pay"]
     through: Position
 
 
@@ -400,6 +419,7 @@ KINDS: dict[str, type[Event]] = {
     "erase_all": EraseAllEvent,
     "erased": ErasedEvent,
     "supersede": SupersedeEvent,
+    "suggest": SuggestEvent,
     "link": LinkEvent,
     "strengthen": StrengthenEvent,
     "identity": IdentityEvent,

@@ -69,6 +69,7 @@ class Hit(Memory, kw_only=True):
     explain: dict[str, float] | None = None
     outdated_by: str | None = None  # a later hit that seems to outdate it: the ranking's guess
     repeats: int = 1  # how many memories it stands for
+    extracted: list[str] = []  # what a language model distilled from it, where that matched
     agent: str | None = None  # whose it is, when `also` is given
 
 

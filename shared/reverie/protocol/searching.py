@@ -3,8 +3,9 @@
 from msgspec import Struct
 
 from reverie.protocol.census import Census
-from reverie.protocol.reads import Recall, Recalled
+from reverie.protocol.reads import Hit, Recall, Recalled
 from reverie.protocol.verb import Request, Verb
+from reverie.protocol.views import Limit, Memory, ReadRequest, Viewpoint
 
 Span = tuple[int, int]
 
@@ -12,6 +13,23 @@ Span = tuple[int, int]
 class Searched(Struct):
     found: Recalled
     passages: list[Span | None]  # for each result: of a long memory, the span that matches best
+    standing: list[tuple[Hit, Span]] = []  # for a pack: the preferences that bear on a task
+
+
+class Profile(ReadRequest, kw_only=True):
+    limit: Limit = 20
+
+
+class ProfileRow(Struct):
+    memory: Memory
+    standing: bool
+    span: Span
+
+
+class ProfileReply(Struct):
+    rows: list[ProfileRow]  # the most telling first
+    identity: str | None
+    view: Viewpoint
 
 
 class SearchStep(Request):
@@ -34,4 +52,5 @@ class SearchStepReply(Struct):
 
 class SearchVerbs:
     relevant = Verb(Recall, Searched, "Recall as far as relevance goes", "internal")
+    profile = Verb(Profile, ProfileReply, "Choose what describes the agent", "internal")
     search_step = Verb(SearchStep, SearchStepReply, "Search a shared agent", "internal")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from reverie.protocol import views
+from reverie.protocol.consolidation import Suggestion
 from reverie.protocol.errors import InvalidInput
 from reverie.protocol.events import EventId, Id, Ids, Share, Text, Time, moment_of
 from reverie.protocol.vectors import Space, Vector
@@ -71,6 +72,7 @@ class WanderReply(Struct):
     memory_id: str | None  # of the synthesis, if it was kept
     seq: int
     view: Viewpoint
+    note: str | None = None  # why there are no associations
 
 
 class Fragment(Struct):
@@ -98,6 +100,8 @@ class DreamReply(Struct):
     trace: list[Step]
     seq: int
     view: Viewpoint
+    suggestions: list[Suggestion] = []  # the first of those that it made
+    degraded: Degraded = []
 
 
 class Dreams(ReadRequest, kw_only=True):
@@ -114,6 +118,7 @@ class JournalEntry(Struct):
     seed: int | None
     seeds: list[str]
     scenes: list[Scene]
+    suggestions: list[Suggestion] = []
 
 
 class DreamJournal(Struct):
@@ -191,6 +196,7 @@ class Expressed(Struct):
     superseded_by: str | None = None
     outdated_by: str | None = None
     agent: str | None = None  # whose it is, when `also` is given
+    standing: bool = False  # it states a preference or an instruction
 
 
 class Pack(Struct):
@@ -201,6 +207,7 @@ class Pack(Struct):
     tokens: int  # an estimate from above
     view: Viewpoint
     degraded: Degraded = []
+    identity: str | None = None  # in a profile
 
 
 class Imagine(Request):

@@ -38,6 +38,9 @@ class MemoryWritten(MemoryPointer, kw_only=True):
     expires_at: Time | None = None
     simulated: bool = False
     dreamed: bool = False
+    modality: Any = None
+    derived_from: Any = None
+    was_ts: Time | None = None  # of a restored version: when it was first recorded
 
 
 class MemoryForgotten(MemoryPointer, kw_only=True):

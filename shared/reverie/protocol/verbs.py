@@ -7,6 +7,7 @@ from typing import Any
 
 from reverie.protocol import (
     admin,
+    consolidation,
     constellation,
     reads,
     searching,
@@ -25,6 +26,7 @@ class Verbs(
     searching.SearchVerbs,
     constellation.ConstellationVerbs,
     simulation.SimulationVerbs,
+    consolidation.ConsolidationVerbs,
     worlds.WorldsVerbs,
     admin.AdminVerbs,
 ):

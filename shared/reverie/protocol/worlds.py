@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from reverie.protocol.events import EventId, Id, Time
 from reverie.protocol.verb import AdminVerb, Request, Verb
-from reverie.protocol.views import Page
+from reverie.protocol.views import Degraded, Page
 
 RuleStatus = Literal["candidate", "contested", "approved", "dismissed"]
 Outcome = Literal["evidence", "pooled", "discarded", "withdrawn", "ending", "set_aside"]
@@ -26,11 +26,15 @@ class Rule(Struct):
     against: list[str]
     support: int  # independent observations
     decided_at: datetime | None
+    basis: Literal["repetition", "instruction"] = "repetition"
+    worded_by: str | None = None  # the extracted memory that is its statement, if a model wrote it
 
 
 class RuleList(Struct):
     rules: list[Rule]
     cursor: str | None
+    waiting: int = 0  # weaker candidates, which come up as these are decided
+    degraded: Degraded = []
 
 
 class Observations(Page):

@@ -146,7 +146,8 @@ def _check_sources(
     if overtaken or any(erasure.was_erased(hrm, source) for source in sources):
         raise Voided
     needs_them = isinstance(
-        event, events.LinkEvent | events.StrengthenEvent | events.SupersedeEvent
+        event,
+        events.LinkEvent | events.StrengthenEvent | events.SupersedeEvent | events.SuggestEvent,
     )
     if needs_them and NO_ROW in map(hrm.rows.last_of, sources):
         raise Rejected("there is no memory with this memory_id")
@@ -166,7 +167,7 @@ def _apply(hrm: Hrm, new: NewRows, event: events.Event, event_id: str, seq: int)
         event.event_id, event.ts, event.agent_id, event.basis_seq = event_id, None, None, None
         hrm.journal.add(event, seq, stored_at, ts, hrm.rows)
     elif isinstance(event, events.RestedEvent):
-        hrm.progress.rested[event.job] = event.through
+        hrm.progress.rested[event.job] = min(event.through, seq)
     elif isinstance(event, events.RollbackEvent):
         rollbacks.begin(hrm, event, event_id, seq)
     elif isinstance(event, events.PruneEvent):

@@ -21,6 +21,7 @@ KINDS: tuple[type[events.JournalEvent], ...] = (
     events.RetentionEvent,
     events.ShareEvent,
     events.NameEvent,
+    events.SuggestEvent,
 )
 GONE = 255  # the kind of an erased entry
 
@@ -34,7 +35,7 @@ class Journal(Table):
         self.ts = Column("q", "ts")
         self.kind = Column("B", "kind")
         self.key = Column("q", "key")  # a hash of what it is looked up by
-        self.gain = Column("d", "gain")  # of a `strengthen`
+        self.gain = Column("d", "gain")  # of a `strengthen`; or a suggestion's confidence
         self.bodies = Blobs("bodies")
         self.cites = References("cites")
 
@@ -50,7 +51,7 @@ class Journal(Table):
         self.ts.append(ts)
         self.kind.append(KINDS.index(type(event)))
         self.key.append(code_of(event.key()))
-        self.gain.append(event.gain if isinstance(event, events.StrengthenEvent) else 0)
+        self.gain.append(getattr(event, "gain", 0) or getattr(event, "confidence", 0))
         self.bodies.add(msgspec.json.encode(event))
 
     def event(self, index: int) -> events.JournalEvent:

@@ -11,7 +11,7 @@ from reverie.protocol import events
 from reverie.protocol.errors import Rejected
 from reverie.protocol.events import Horizon
 from reverie.protocol.times import NEVER
-from reverie_engine.hrm import erasure
+from reverie_engine.hrm import erasure, extracts
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.horizon import later_of
 from reverie_engine.hrm.rows import (
@@ -107,12 +107,12 @@ class Selection:
         return self._last_of_each(self._following[taken & (text != text[survivor])])
 
     def _with_orphans(self, gone: Array, newest: Array) -> Array:
-        """A dream goes with the memory that it came from, or with the text that it may quote."""
+        """A dream or an extract goes with its source, or with the text that it may quote."""
         rows, lineage = self._hrm.rows, self._hrm.lineage
         owners, sources = lineage.owner.view(), lineage.origin.view()
-        firsts = rows.origin.view()[owners]
-        dreamed = (rows.flags.view()[owners] & SYNTHETIC != 0) & (newest[firsts] == owners)
-        dreamed &= sources != NO_ROW
+        firsts, extracted = rows.origin.view()[owners], extracts.flagged(self._hrm, len(rows))
+        dreamed = (rows.flags.view()[owners] & SYNTHETIC != 0) | extracted[owners]
+        dreamed &= (newest[firsts] == owners) & (sources != NO_ROW)
         owners, firsts, sources = owners[dreamed], firsts[dreamed], sources[dreamed]
         gone[firsts[owners < self._text_replaced_by()[sources]]] = True
         while len(orphans := firsts[gone[sources] & ~gone[firsts]]):

@@ -61,7 +61,7 @@ class Plan:
 
     def _memories(self) -> Iterator[events.Event]:
         rows = self._hrm.rows
-        both = Comparison(rows, self._target.current, self._start.current)
+        both = Comparison(rows, self._target.latest, self._start.latest)
         for first in both.changed.tolist():
             memory_id, wanted = rows.record(first).memory_id, int(both.before[first])
             if rows.seq.values[rows.last_of(memory_id)] < self._rollback.begin:

@@ -1,7 +1,8 @@
 """Which rows a read sees. The past is only another mask over the same columns.
 
-Each mask narrows the one before: `happened`, `current`, `unexpired`, `facts` (or `imagined`),
-`admitted`, `recallable`. None depends on a row beyond the cut, apart from what was erased.
+Each mask narrows the one before: `happened`, `latest`, `current`, `unexpired`, `facts` (or
+`imagined`), `admitted`, `recallable`. None depends on a row beyond the cut, apart from what was
+erased.
 """
 
 from bisect import bisect_right
@@ -13,7 +14,7 @@ import numpy as np
 from msgspec import Struct
 
 from reverie.protocol import events
-from reverie_engine.hrm import spacetime
+from reverie_engine.hrm import extracts, spacetime
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.filters import RowFilter
 from reverie_engine.hrm.horizon import check_position, check_times
@@ -87,13 +88,24 @@ class View:
         return self.hrm.rows.ts.view()[: self.size] <= self.as_of
 
     @cached_property
-    def current(self) -> Array:
+    def latest(self) -> Array:
         """The version that each memory not forgotten had at the cut."""
         following = self.hrm.rows.following.view()[: self.size]
         mask: Array = self.happened & ~self.flagged(NOT_A_VERSION)
         followed = np.flatnonzero(following < self.size)
         mask[followed] &= ~self.happened[following[followed]]
         return mask
+
+    @cached_property
+    def current(self) -> Array:
+        """`latest`, less what was extracted from a memory that has ended or been reworded."""
+        return (
+            extracts.without_stale(self.hrm, self.latest) if len(self.hrm.lineage) else self.latest
+        )
+
+    @cached_property
+    def extracted(self) -> Array:
+        return extracts.flagged(self.hrm, self.size)
 
     @cached_property
     def unexpired(self) -> Array:

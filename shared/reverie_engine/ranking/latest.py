@@ -47,7 +47,7 @@ class Contest:
         asked = scan.terms.astype(np.uint16), scan.shares, (scan.terms[:, None] == names).any(1)
         words = index.wording.view(), index.wording_end.view(), index.speaker.view()
         _compare_words(pairs, rows, *words, *asked)
-        _compare_vectors(pairs, rows, *hrm.passages.arrays(), scan.centre, _change_axis(hrm.space))
+        _compare_vectors(pairs, rows, *hrm.passages.arrays(), scan.centre, change_axis(hrm.space))
         columns = table.flags, index.traits, table.source
         values = rows, told, *(column.view().take(rows) for column in columns)
         tense = changes.asks_present(scan.query), changes.asks_past(scan.query)
@@ -94,7 +94,7 @@ class Contest:
 
 
 @cache
-def _change_axis(space: Space) -> Array:
+def change_axis(space: Space) -> Array:
     """The direction of texts that announce a change. Only the default model has one."""
     if space != DEFAULT_SPACE:
         return np.zeros(space.dimensions, np.float32)

@@ -4,6 +4,8 @@ Results keep the order of their scores, except that a row brings the one that re
 above itself. Both then have the higher score, so scores never rise down the list.
 """
 
+from itertools import islice
+
 import numpy as np
 from msgspec import Struct
 
@@ -23,6 +25,7 @@ class Result(Struct):
     score: float
     repeats: int
     outdated_by: int | None = None  # an index too, of a result that comes before this one
+    extracted: list[int] = []  # and those of the facts that it takes the place of
 
 
 class Results:
@@ -33,7 +36,8 @@ class Results:
         self._told = np.minimum(table.occurred_at.view()[rows], table.ts.view()[rows])
         self._repeats: dict[int, int] = {}
         self._stand_ins: dict[int, int] = {}
-        self.order = self._without_repeats(search.ordered(ranking))
+        self._scores, self._extracted = ranking.scores, dict[int, list[int]]()
+        self.order = self._without_repeats(self._without_extracts())
 
     def contest(self) -> tuple[list[int], latest.Contest | None]:
         """The indexes of the best facts, and their contest if they are more than one."""
@@ -57,19 +61,37 @@ class Results:
                 below[stated[index]].append(index)
                 index = stated[index]
 
-        scores = self._ranking.scores
-        return [
-            Result(index, float(scores[lifter]), self._repeats.get(index, 1), guessed.get(index))
-            for index, lifter in [*placed(self.order, guessed | stated, below, count).items()][
-                :count
-            ]
-        ]
+        results = []
+        for index, lifter in islice(
+            placed(self.order, guessed | stated, below, count).items(), count
+        ):
+            result = Result(index, float(self._scores[lifter]), self._repeats.get(index, 1))
+            result.outdated_by, result.extracted = (
+                guessed.get(index),
+                self._extracted.get(index, []),
+            )
+            results.append(result)
+        return results
+
+    def _without_extracts(self) -> list[int]:
+        """The order, in which a turn has the best score of the facts distilled from it."""
+        search, ranking = self._search, self._ranking
+        if not search.turn_of:
+            return search.ordered(ranking)
+        index_of = {row: index for index, row in enumerate(ranking.rows.tolist())}
+        self._scores = ranking.scores.copy()
+        for fact, turn in search.turn_of.items():
+            own, shown = index_of[fact], index_of[turn]
+            self._scores[shown] = max(self._scores[shown], self._scores[own])
+            self._extracted.setdefault(shown, []).append(own)
+        hidden = {index_of[fact] for fact in search.turn_of}
+        return [index for index in search.ordered(ranking, self._scores) if index not in hidden]
 
     def _without_repeats(self, order: list[int]) -> list[int]:
         """The best of each set stands for all, and is as recent as the latest of them."""
         rows, place_of = self._ranking.rows, {index: place for place, index in enumerate(order)}
         for group in repeats.groups(self._search.view, rows):
-            best = min(group, key=place_of.__getitem__)
+            best = min(group, key=lambda index: place_of.get(index, len(rows)))
             self._told[best] = self._told[group].max()
             self._stand_ins |= dict.fromkeys(group, best)
             known = self._search.repeats.get(int(rows[best]), frozenset())

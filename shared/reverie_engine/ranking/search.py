@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from reverie_engine.embedding.vectors import QueryVector
-from reverie_engine.hrm import spacetime
+from reverie_engine.hrm import extracts, spacetime
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.view import View
 from reverie_engine.ranking import repeats, signals, turns, weights
@@ -65,6 +65,7 @@ class Search:
         self.scan = scan or Scan(view, query.text)
         self._signals = signals.Signals(self.scan)
         self.repeats: dict[int, frozenset[int]] = {}  # for a candidate, all those that say the same
+        self.turn_of: dict[int, int] = {}  # for an extracted fact, the row that it is shown as
 
     def rank(self, vector: QueryVector | None) -> Ranking:
         """With no vector, only keywords find rows."""
@@ -83,16 +84,18 @@ class Search:
             close = scan.closeness(shortlist)[1] >= floor
             shortlist = shortlist[close | scan.has_exact_term(shortlist)]
         self._pool = pool, own["meaning"].copy()
+        self.pool, self.pool_similarity = pool, similarity
         return self.rerank(self._with_successors(shortlist))
 
     def rerank(self, rows: Array) -> Ranking:
         """After `rank`, scores any rows in their context."""
         return Ranking(self, rows, *self._signals.in_context(rows, *self._pool))
 
-    def ordered(self, ranking: Ranking) -> list[int]:
+    def ordered(self, ranking: Ranking, scores: Array | None = None) -> list[int]:
         """Indexes into the ranking, by score, then newer `occurred_at`, then id."""
         rows = self.view.hrm.rows
-        scores, times = -ranking.scores, -rows.occurred_at.view()[ranking.rows]
+        scores = -(ranking.scores if scores is None else scores)
+        times = -rows.occurred_at.view()[ranking.rows]
         order = np.lexsort((times, scores))
         if ((np.diff(scores[order]) == 0) & (np.diff(times[order]) == 0)).any():
             ids = np.array([rows.record(row).memory_id for row in ranking.rows.tolist()], object)
@@ -118,7 +121,14 @@ class Search:
         return kept
 
     def _with_successors(self, rows: Array) -> Array:
-        """A successor may share nothing with the query."""
+        """A successor, or the turn behind an extracted fact, may share nothing with the query."""
+        view = self.view
+        for row in rows[view.extracted[rows]].tolist() if len(view.hrm.lineage) else ():
+            turn = view.row_of(extracts.last_source(view.hrm, row) or "")
+            if turn is not None and view.recallable[turn] and not view.extracted[turn]:
+                self.turn_of[row] = turn
+        if self.turn_of:
+            rows = distinct(np.append(rows, [*self.turn_of.values()]).astype(rows.dtype))
         if not self.view.has_successors:
             return rows
         found = self.view.with_successors(rows.tolist(), self.view.recallable)

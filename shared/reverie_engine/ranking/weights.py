@@ -75,3 +75,39 @@ Cs8B9w7xUQDj9NLjBO4COCLZGPIK3doC58QB7Az/7fD19Ro2KdHC3Lw/Qf/g28T06Pf2FjUO/uM1tg/m
 HycnFszn4/zS6+Ie9vsH5woNFPEm9gMP/gYV0yEL7QAOFukgTvneCiQIpBwlCQMY7uUux9H5Fev5AtT3Bef75dky1Mf7Shnw
 67zkHeIP/jsFnzESCOQV9svqxfvsteUM
 """
+
+# The log of the odds that a new fact outdates an earlier one, with no query: see `rivals`.
+OUTDATING = {
+    "bias": -7.83,
+    "cosine": 5.31,
+    "rare_words": -0.19,
+    "overlap": 0.19,
+    "same_words": 2.15,
+    "parallel": 1.2,
+    "same_names": 0.25,
+    "other_names": 0.01,
+    "another": -4.61,
+    "figures": 0.3,
+    "loses_figure": -0.18,
+    "old_announces": -0.68,
+    "announces": 0.61,
+    "alike_change": 0.99,
+    "old_standing": -0.24,
+    "standing": -0.23,
+    "both_standing": 0.27,
+    "old_lasting": 0.17,
+    "lasting": 0.28,
+    "chatter": -0.68,
+    "length": 0.19,
+    "exclaims": -0.37,
+    "change": 1.16,
+    "old_hedge": -1.65,
+    "adds": -0.42,
+    "tentative": -1.36,
+    "two_speakers": -0.18,
+    "each_of_self": -0.9,
+    "same_talk": -2.52,
+    "rank": -0.59,
+    "gap": 5.32,
+}
+SUGGESTED = 0.23  # the least confidence of a suggestion

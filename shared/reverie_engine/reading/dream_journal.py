@@ -1,16 +1,19 @@
 """Reading an agent's dreams back from its journal."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from reverie.protocol import events, paging
+from reverie.protocol.consolidation import MOST_SHOWN
 from reverie.protocol.simulation import DreamJournal, Dreams, JournalEntry
 from reverie.protocol.times import to_datetime
 from reverie.protocol.verbs import Verbs
 from reverie.protocol.views import Memory
 from reverie_engine.hrm.rows import NOT_A_VERSION
 from reverie_engine.hrm.view import View
+from reverie_engine.reading.suggestions import of_dream
 from reverie_engine.reading.views import answers, memory_at, viewpoint
 from reverie_engine.simulation.scenes import rendered
 
@@ -39,9 +42,14 @@ def _entry(view: View, dream: events.DreamEvent, index: int) -> JournalEntry:
         sources = [source for quote in record.quotes if (source := _quoted(view, quote))]
         if len(sources) == len(record.quotes):
             scenes.append(rendered(record, sources))
+            row = view.row_of(record.memory_id or "")
+            if record.told and row is not None and view.current[row]:
+                scenes[-1].content = view.hrm.rows.content(row)
     journal = view.hrm.journal
     ts, seq = to_datetime(journal.ts.values[index]), journal.seq.values[index]
-    return JournalEntry(dream.dream_id, dream.mode, ts, seq, dream.seed, dream.seeds, scenes)
+    suggested = list(islice(of_dream(view, dream.dream_id), MOST_SHOWN))
+    seeds = dream.seed, dream.seeds
+    return JournalEntry(dream.dream_id, dream.mode, ts, seq, *seeds, scenes, suggested)
 
 
 def _quoted(view: View, quote: events.Quote) -> Memory | None:

@@ -29,6 +29,8 @@ def get(view: View, request: Get, _: int) -> GetReply:
         why = "does not exist in this view"
     elif view.admitted[row]:
         return GetReply(memory_in(view, row, Memory), viewpoint(view))
+    elif view.latest[row] and not view.current[row]:
+        why = "was extracted from a memory that has ended or changed"
     elif not view.current[row]:
         why = "was forgotten; history and as_of show its past, and unforget brings it back"
     elif not view.unexpired[row]:

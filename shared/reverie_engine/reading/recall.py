@@ -90,6 +90,7 @@ class PreparedRecall:
         )
         if result.outdated_by is not None:
             hit.outdated_by = view.hrm.rows.record(ranking.rows[result.outdated_by]).memory_id
+        hit.extracted = [view.hrm.rows.content(ranking.rows[own]) for own in result.extracted]
         if self._request.explain:
             lift = result.score - float(ranking.scores[index])
             hit.explain = ranking.explain(index) | ({"succession": lift} if lift else {})

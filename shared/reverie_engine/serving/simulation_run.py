@@ -82,11 +82,12 @@ def synthetic_expiry(occurred_at: int) -> str | None:
     return times.format_time(start + round(lifetime * times.SECOND)) if lifetime else None
 
 
+def as_rows(results: Sequence[events.Event]) -> list[Any]:
+    return [{"kind": events.kind_of(one)} | msgspec.to_builtins(one) for one in results]
+
+
 async def append(client: Client, results: Sequence[events.Event]) -> Appended:
-    bodies: list[Any] = [
-        {"kind": events.kind_of(one)} | msgspec.to_builtins(one) for one in results
-    ]
-    appended = await client.append(bodies)
+    appended = await client.append(as_rows(results))
     if appended.rejected:
         raise Rejected(f"the result was not kept: {next(iter(appended.rejected.values()))}")
     return appended

@@ -9,22 +9,23 @@ from reverie.protocol.simulation import Fragment, Scene
 from reverie.protocol.times import from_datetime
 from reverie.protocol.views import Memory
 from reverie_engine.text import terms
+from reverie_engine.text.topics import shared_topics
 
-# A journal stores the index, so new forms go at the end. Each takes the earlier fragment first.
+# A journal stores the index. Each takes the earlier fragment first, and none asserts anything.
 FORMS = (
-    "In an imagined scene, {} leads straight to {}.",
-    "In an imagined scene, {} and {} belong to the same day.",
-    "In an imagined scene, {} turns out to be the reason for {}.",
-    "In an imagined scene, {} comes round again, this time together with {}.",
+    "An imagined question{about}: after {first}, and then {second}, what might come next?",
+    "An imagined question{about}: could {first} and {second} be parts of one story?",
+    "An imagined question{about}: does {first} still matter, now that there is {second}?",
 )
-_FRAGMENT_CHARACTERS = 200
+_FRAGMENT_CHARACTERS = 240
 _SENTENCES = 12
-_LEAST_LENGTH, _BEST_LENGTH = 4, 9  # keywords
+_BEST_LENGTH = 9  # keywords
 _CAPTION = re.compile(r"\s*\[")
 
 
-def best_quote(memory: Memory) -> events.Quote:
-    """The memory's sentence that says most: a statement, and not a greeting."""
+def best_quote(memory: Memory, topic: str) -> events.Quote:
+    """The memory's sentence on the topic that says most: a statement, and not a greeting."""
+    wanted = set(terms.terms_of(topic))
     text, offset = memory.content, terms.after_speaker(memory.content, memory.source)
     ranked = []
     for start, end in islice(terms.sentences(text[offset:]), _SENTENCES):
@@ -36,16 +37,11 @@ def best_quote(memory: Memory) -> events.Quote:
         sentence = text[start:end]
         substance = len(terms.substance(sentence))
         aside = sentence.endswith("?") or _CAPTION.match(sentence) is not None
+        aside = aside or wanted.isdisjoint(terms.terms_of(sentence))
         ranked.append((aside, -min(substance, _BEST_LENGTH), start, start + len(sentence.rstrip())))
     ts = from_datetime(memory.ts)
     start, end = min(ranked)[2:] if ranked else (0, min(len(text), _FRAGMENT_CHARACTERS))
     return events.Quote(memory.memory_id, ts, start, end)
-
-
-def says_something(memory: Memory) -> bool:
-    quote = best_quote(memory)
-    text = memory.content[quote.start : quote.end]
-    return len(terms.substance(text)) >= _LEAST_LENGTH and not _CAPTION.match(text)
 
 
 def cited(memory: Memory, quote: events.Quote) -> str:
@@ -58,8 +54,11 @@ def rendered(record: events.SceneRecord, sources: Sequence[Memory]) -> Scene:
     """The scene, given the version of each memory that it quotes."""
     pairs = list(zip(sources, record.quotes, strict=True))
     first, *rest = (cited(memory, quote) for memory, quote in pairs)
+    texts = [(memory.content[quote.start : quote.end], None) for memory, quote in pairs]
+    about = "".join(f" about “{word}”" for word in shared_topics(texts[0], texts[-1])[:1])
+    form = FORMS[record.form % len(FORMS)]
     return Scene(
-        content=FORMS[record.form % len(FORMS)].format(first, " and ".join(rest)),
+        content=form.format(about=about, first=first, second=" and ".join(rest)),
         derived_from=list(dict.fromkeys(quote.memory_id for quote in record.quotes)),
         outcome=record.outcome,
         memory_id=record.memory_id,

@@ -20,7 +20,7 @@ from reverie_engine.hrm.view import View
 from reverie_engine.reading.views import viewpoint
 from reverie_engine.text import terms
 from reverie_services.recall.categories.entity_index import EntityIndex, read_row, subject_code
-from reverie_services.recall.categories.statements import entity_key
+from reverie_services.recall.categories.statements import entity_key, introductions, names_in
 
 INTERLOCUTOR = "interlocutor"
 ADMISSION = 0.5
@@ -40,12 +40,16 @@ class Categories:
         imagined = self._rows.source.view()[: view.size] == name_code(events.SELF_IMAGINATION)
         self.episodes: Array = view.filtered(view.facts) & ~imagined
         self.reading = cache(partial(read_row, self._rows))
+        self._introductions = cache(lambda row: introductions(self._rows.content(row)))
+        self.categorize = cache(self._categorize)
 
-    def categorize(self, entity: str) -> Category:
+    def _categorize(self, entity: str) -> Category:
         key = entity_key(entity)
         category, evidence = self._admitted(key)
         if category is None and (spoke := self._spoke(key)):
             category, evidence = INTERLOCUTOR, [*evidence, spoke]
+        if category is None and key == "user":  # as extracted facts call them
+            category = INTERLOCUTOR
         if category is None:
             category, resemblances = self._induced(key)
             evidence += resemblances
@@ -54,7 +58,7 @@ class Categories:
     def _admitted(self, key: str) -> tuple[str | None, list[Evidence]]:
         """None if nothing is admitted, and `UNKNOWN` for a tie."""
         evidence: dict[tuple[str, str | None], Evidence] = {}
-        for row, category in self._index.statements.get(key, ()):
+        for row, category in [*self._index.statements.get(key, ()), *self._introduced(key)]:
             if row < self._view.size and self.episodes[row]:
                 record = self._rows.record(row)
                 evidence[category, record.source] = Evidence(
@@ -65,6 +69,27 @@ class Categories:
             own.trust = self._trust(source)
             totals[category] += own.trust
         return _winner(totals, ADMISSION), list(evidence.values())
+
+    def _introduced(self, key: str) -> Iterator[tuple[int, str]]:
+        """As in "my cat Miso". The first and the latest rows that mention the name are read."""
+        for term in terms.terms_of(key)[:1]:
+            runs = [
+                rows[rows < self._view.size] for rows in self._view.hrm.postings.runs_with(term)
+            ]
+            rows = np.concatenate([np.empty(0, np.int32), *reversed(runs)])
+            rows = rows[self.episodes[rows]]
+            for row in dict.fromkeys([*rows[:_MENTIONS].tolist(), *rows[-_MENTIONS:].tolist()]):
+                for name, category in self._introductions(row):
+                    if key in (entity_key(name), entity_key(name.split()[0])):
+                        yield row, category
+
+    def entity_of(self, row: int) -> str | None:
+        """What the episode is about; or, if that has no category, a name in it that has one."""
+        subject = self.reading(row).entity
+        for name in filter(None, [subject, *names_in(self._rows.content(row))[:4]]):
+            if self.categorize(name).category != UNKNOWN:
+                return name
+        return subject
 
     def _trust(self, source: str | None) -> float:
         journal, entries = self._view.hrm.journal, self._view.entries

@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property, lru_cache
+from itertools import takewhile
 from typing import Any
 
 from reverie_engine.text import terms
@@ -17,7 +18,22 @@ _STATEMENT = re.compile(
 _DECORATION = re.compile(r"^(the|an?) |['’]s$")
 _DEGREES = frozenset({"very", "more", "most", "too", "so"})
 _NOT_KINDS = frozenset({"lot", "bit", "little", "few", "must", "shame", "pity", "way"})
+_NOT_KINDS |= {"name", "choice", "idea", "word", "thing", "one"}  # "Miso is a lovely name"
+_NAME = r"[A-Z][^\W\d_]+(?:[ -][A-Z][^\W\d_]+){0,2}"
+_OWNER = r"(?:\b(?i:my|our|his|her|their|your)|['’]s)"
+_KIND = r"(?P<kind>[a-z][a-z-]+(?: [a-z][a-z-]+){0,2})"
+_INTRODUCTIONS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_OWNER} {_KIND},? (?P<name>{_NAME})",  # my cat Miso; my manager is Aisha
+        rf"(?:\b(?i:the|an?) |^){_KIND}(?: is|['’]s)? (?:called|named) (?P<name>{_NAME})",
+        rf"\b(?i:an?) {_KIND}, (?P<name>{_NAME})",  # a son, Finn
+        rf"(?P<name>{_NAME})(?:,| is) (?:my|our|his|her|their|the) {_KIND}",  # Aisha, my manager
+    )
+]
+_NOT_NAMES = re.compile(r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)days?|I[a-z]?")
 _SPEAKER = re.compile(r"([^\W\d_][\w.-]*(?: [\w.-]+){0,2}): ")
+_IRREGULAR_VERBS = {"said", "met", "saw", "told", "took", "got", "left", "sent", "went", "gave"}
 _TIME_WORDS = frozenset({"yesterday", "today", "tonight", "tomorrow", "last", "next", "sometimes"})
 
 
@@ -48,6 +64,31 @@ class Reading:
         else:
             words = _STATEMENT.sub(r"\g<rest>", self._text) if " is a" in self._text else self._text
         return set(terms.keywords(words)) - set(terms.keywords(self.entity or ""))
+
+
+def introductions(content: str) -> list[tuple[str, str]]:
+    """The names that the text introduces, each with what it calls them."""
+    text, found = content[:_READ_CHARACTERS], []
+    for match in (match for pattern in _INTRODUCTIONS for match in pattern.finditer(text)):
+        name, words = match["name"], match["kind"].split()
+        while words and words[-1] in ("is", "called", "named"):
+            words.pop()
+        if match.start("name") < match.start("kind"):  # what follows the noun phrase is not of it
+            words = list(takewhile(_may_describe, words))
+        telling = _is_telling(name.split()[0]) and not _NOT_NAMES.fullmatch(name)
+        if telling and words and all(map(_may_describe, words)) and words[-1] not in _NOT_KINDS:
+            found.append((name, words[-1]))
+    return found
+
+
+def _may_describe(word: str) -> bool:
+    """It is no function word, and does not look like a verb."""
+    verb = word.endswith(("ed", "ing")) or (word.endswith("s") and not word.endswith("ss"))
+    return _is_telling(word) and not verb and word not in _IRREGULAR_VERBS
+
+
+def names_in(content: str) -> list[str]:
+    return [name for name in re.findall(_NAME, content[:_READ_CHARACTERS]) if _is_telling(name)]
 
 
 def entity_key(name: str) -> str:

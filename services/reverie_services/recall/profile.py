@@ -1,0 +1,110 @@
+"""What describes an agent when nothing in particular is asked.
+
+It is what they want, what holds now and what is coming up. Whatever a later memory so much as seems
+to outdate is left out, since a profile loses little by a gap and much by a falsehood.
+"""
+
+import math
+
+import numpy as np
+
+from reverie.protocol import events, paging
+from reverie.protocol.searching import ProfileReply, ProfileRow
+from reverie.protocol.times import DAY
+from reverie.protocol.views import Memory
+from reverie_engine.embedding.vectors import dequantise
+from reverie_engine.hrm import extracts
+from reverie_engine.hrm.columns import Array
+from reverie_engine.hrm.rows import BY_ASSISTANT
+from reverie_engine.hrm.view import View
+from reverie_engine.ranking import kinds
+from reverie_engine.ranking.rivals import Rivals
+from reverie_engine.reading.memories import newest
+from reverie_engine.reading.suggestions import is_settled, open_pair
+from reverie_engine.reading.views import memory_in, viewpoint
+
+_RECENT, _NOMINATED = 2000, 150
+_COMPARED = 120  # the later rows that are looked through for changes, beside what sleep found
+_DOUBT = 0.15  # the confidence in a change at which a memory is left out
+_SAME = 0.55  # the cosine at which two lines say too nearly the same
+_MOST_UPCOMING = 4
+
+
+def profile(view: View, limit: int, identity: str | None, max_bytes: int) -> ProfileReply:
+    hrm, table = view.hrm, view.hrm.rows
+    told = np.flatnonzero(view.recallable & ~view.synthetic & ~view.flagged(BY_ASSISTANT))
+    occurred_at = table.occurred_at.view()
+    ahead = occurred_at[told] > max(view.clock, table.ts.view()[told].max(initial=0))
+    upcoming = told[ahead][np.argsort(occurred_at[told[ahead]], kind="stable")][
+        :_NOMINATED
+    ].tolist()
+    past = [row for row in _nominated(view, told[~ahead]) if kinds.says_something(hrm, row)]
+    outdated = _outdated(view, past)
+    past = sorted((row for row in past if row not in outdated), key=lambda row: -_merit(view, row))
+    upcoming = [row for row in upcoming if view.successor(row) is None][:_MOST_UPCOMING]
+
+    standing = _varied(view, [row for row in past if kinds.kinds_at(hrm, row).standing > 0], limit)
+    facts = _varied(view, [row for row in past if kinds.kinds_at(hrm, row).standing <= 0], limit)
+    imagined = newest(table, np.flatnonzero(view.recallable & view.synthetic), limit // 3).tolist()
+    # Each kind has its turn, so that a small budget has some of all.
+    groups = [(facts, 1), (standing, 1.5), (upcoming, 3), (imagined, 3)]
+    turns = [(place * step, row) for rows, step in groups for place, row in enumerate(rows)]
+    rows = (
+        ProfileRow(memory_in(view, row, Memory), row in standing, kinds.kinds_at(hrm, row).span)
+        for _, row in sorted(turns)[:limit]
+    )
+    return ProfileReply(paging.fitting(rows, max_bytes * 7 // 8), identity, viewpoint(view))
+
+
+def _nominated(view: View, rows: Array) -> list[int]:
+    table = view.hrm.rows
+    heavy = rows[table.importance.view()[rows] > 0.5]
+    rows = np.union1d(newest(table, rows, _RECENT), newest(table, heavy, _RECENT))
+    lasting = kinds.by_vector(view.hrm, rows)[:, :2].max(axis=1)
+    rough = lasting + 8 * table.importance.view()[rows]
+    return [int(row) for row in rows[np.lexsort((-rows, -rough))[:_NOMINATED]]]
+
+
+def _merit(view: View, row: int) -> float:
+    table, own = view.hrm.rows, kinds.kinds_at(view.hrm, row)
+    days = max(view.clock - table.occurred_at.values[row], 0) / DAY
+    ageing = 0 if own.standing > 0 else 0.3 * math.log1p(days)
+    importance: float = table.importance.values[row]
+    return max(own.lasting, own.standing) + 8 * importance + bool(view.extracted[row]) - ageing
+
+
+def _outdated(view: View, rows: list[int]) -> set[int]:
+    hrm = view.hrm
+    entries = np.flatnonzero(hrm.journal.of_kind(events.SuggestEvent, view.entries))
+    cited = np.isin(hrm.journal.cites.origin.view(), hrm.rows.origin.view()[rows])
+    entries = np.intersect1d(entries, hrm.journal.cites.owner.view()[cited])
+    found = {pair[0] for entry in entries.tolist() if (pair := open_pair(view, entry))}
+    rivals = Rivals(view)
+    for row in sorted(row for row in rows if rivals.eligible[row])[-_COMPARED:]:
+        found.update(
+            pair.old
+            for pair in rivals.of(row)
+            if pair.confidence() >= _DOUBT
+            and not is_settled(view, *(hrm.rows.origin.values[own] for own in (pair.old, pair.new)))
+        )
+    for row in rows:
+        turn = view.row_of(extracts.last_source(hrm, row) or "") if view.extracted[row] else None
+        sources = [row] if turn is None else [row, turn]
+        if turn in found or any(view.successor(own) is not None for own in sources):
+            found.add(row)
+    return found
+
+
+def _varied(view: View, rows: list[int], limit: int) -> list[int]:
+    """The first rows that are not much like one before them, or its source."""
+    chosen, vectors, sources = list[int](), list[Array](), set[str]()
+    for row in rows:
+        record = view.hrm.rows.record(row)
+        own = {record.memory_id, *(record.derived_from if view.extracted[row] else ())}
+        vector = [dequantise(one) for one in view.hrm.passages.vectors(row, most=1)]
+        crowded = len(rows) > limit and any(a @ b > _SAME for a in vector for b in vectors)
+        if len(chosen) < limit and not crowded and sources.isdisjoint(own):
+            chosen.append(row)
+            vectors += vector
+            sources |= own
+    return chosen
