@@ -1,8 +1,8 @@
 """What sleep gives with a large language model, on three timelines.
 
 The real questions are written to `questions/` in the given folder, and served from `answers/`
-there, under the same names. A question shows the rules of earlier answers, so it takes some
-rounds: run this, have a model answer the new questions, and run it again. Or set REVERIE_LLM_URL.
+there, under the same names. Each depends on the answers before it, so a run gives the next one of
+each timeline, and the figures only when all are answered. Or set REVERIE_LLM_URL.
 """
 
 import hashlib
@@ -24,11 +24,17 @@ from reverie_services.dream.consulting import INSTRUCTIONS
 TIMELINES = ("accounts", "nurse", "flatmates")
 
 
+unanswered: list[str] = []  # the first such question of each timeline, or ""
+
+
 def from_files(folder: Path, data: dict) -> dict:
     text = json.dumps(data, ensure_ascii=False)
     name = f"{hashlib.sha256(text.encode()).hexdigest()[:8]}.json"
     with suppress(FileNotFoundError):
         return json.loads((folder / "answers" / name).read_text())
+    if unanswered[-1]:
+        return NOTHING
+    unanswered[-1] = name
     (folder / "questions").mkdir(parents=True, exist_ok=True)
     (folder / "questions" / name).write_text(text.replace('{"n"', '\n{"n"'))
     (folder / "instructions.txt").write_text(INSTRUCTIONS)
@@ -45,6 +51,7 @@ async def measure(url: str) -> None:
         reverie.connect(bus.url) as client,
     ):
         for store in stores:
+            unanswered.append("")
             memory = await quality.load(client, store)
             while (await memory.dream(mode="nrem")).degraded:
                 pass
@@ -60,6 +67,8 @@ async def measure(url: str) -> None:
             rules = (await memory.rules()).rules
             whole += [any(habit <= {*rule.evidence} for rule in rules) for habit in store.habits]
         calls = (await service_status(bus, "dream")).figures["llm_calls"]
+    if any(unanswered):
+        return
     report.add("changed: first", mean(first), at_least=0.85)
     report.add(f"supersessions ({len(right)}): precision", mean(right or [0]), at_least=0.95)
     report.add("outdated memories that are superseded", mean(found))

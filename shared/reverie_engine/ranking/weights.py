@@ -110,4 +110,4 @@ OUTDATING = {
     "rank": -0.59,
     "gap": 5.32,
 }
-SUGGESTED = 0.23  # the least confidence of a suggestion
+SUGGESTED = 0.25  # the least confidence of a suggestion
