@@ -19,6 +19,8 @@ MARKS = ("hr", "hrfs", "c")  # of standing, lasting and chatter
 LEAST_USES = 4
 # How freely each sort of weight may grow.
 WORD, CLASS, VECTOR = 0.5, 2.0, 4.0
+# The words' own probe has this share in the one with vectors, which is better on unseen stories.
+BLEND = 0.3
 
 
 def logistic(features, labels: np.ndarray, ridge: float) -> tuple[np.ndarray, float]:
@@ -55,10 +57,18 @@ def fitted(memories: list[dict], *, with_vectors: bool) -> probes.Weights:
     return probes.Weights(bias, features, table[:, len(names) :].tolist() if with_vectors else [])
 
 
+def blended(words: probes.Weights, both: probes.Weights) -> probes.Weights:
+    def mixed(own, other) -> list:
+        return (BLEND * np.array(own) + (1 - BLEND) * np.array(other)).round(2).tolist()
+
+    features = {name: mixed(own, both.features[name]) for name, own in words.features.items()}
+    return probes.Weights(mixed(words.bias, both.bias), features, mixed(0, both.axes))
+
+
 def main() -> None:
     memories = [memory for story in stories.load() for memory in story.memories]
-    variants = {"words": False, "with_vectors": True}
-    weights = {name: fitted(memories, with_vectors=flag) for name, flag in variants.items()}
+    words, both = (fitted(memories, with_vectors=flag) for flag in (False, True))
+    weights = {"words": words, "with_vectors": blended(words, both)}
     Path(probes.__file__).with_suffix(".json").write_bytes(msgspec.json.encode(weights) + b"\n")
 
 

@@ -80,7 +80,7 @@ async def test_a_limit_on_inputs_is_found(url, endpoint, memory, status):
         written = await memory.remember_many(notes)
         await asyncio.wait_for(memory.stats(after_seq=written.seq), 9)
         assert not (await memory.recall("Who has a food allergy?")).degraded
-        assert (await memory.dream()).scenes
+        assert (await memory.dream("food")).seeds
 
 
 async def test_a_refused_text_stops_only_itself_and_is_named(url, endpoint, memory, capsys):

@@ -79,5 +79,5 @@ def _triaged(
     text = " ".join(row.content[q.start : q.end] for row, q in zip(pair, quotes, strict=True))
     sources = len({quote.memory_id for quote in quotes})
     fault, similarity, free_energy = ground.triage(unit(model.embed([text])[0]), sources)
-    form = int(rng.integers(len(scenes.FORMS)))
+    form = int(rng.choice(scenes.QUESTIONS))
     return events.SceneRecord(quotes, form, fault or "kept", similarity, free_energy)

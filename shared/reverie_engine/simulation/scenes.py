@@ -11,12 +11,17 @@ from reverie.protocol.views import Memory
 from reverie_engine.text import terms
 from reverie_engine.text.topics import shared_topics
 
-# A journal stores the index. Each takes the earlier fragment first, and none asserts anything.
+# A journal stores the index, so new forms go at the end. Each takes the earlier fragment first.
 FORMS = (
+    "In an imagined scene, {first} leads straight to {second}.",
+    "In an imagined scene, {first} and {second} belong to the same day.",
+    "In an imagined scene, {first} turns out to be the reason for {second}.",
+    "In an imagined scene, {first} comes round again, this time together with {second}.",
     "An imagined question{about}: after {first}, and then {second}, what might come next?",
     "An imagined question{about}: could {first} and {second} be parts of one story?",
     "An imagined question{about}: does {first} still matter, now that there is {second}?",
 )
+QUESTIONS = range(4, len(FORMS))  # a new scene is one of these, since they assert nothing
 _FRAGMENT_CHARACTERS = 240
 _SENTENCES = 12
 _BEST_LENGTH = 9  # keywords

@@ -40,6 +40,8 @@ _CLASSES = {
     "limit": "only strictly exclusively",
     "any": "any anything anyone anywhere",
     "moment": "today tonight tomorrow yesterday last next",
+    "doubt": "might maybe perhaps wonder wonders wondered wondering whether hypothetically toying "
+    "someday considering tempted daydream daydreams thinking thought idea",
     "you": "you your",
 }
 _CLASS_OF = {word: f"<{name}>" for name, words in _CLASSES.items() for word in words.split()}
