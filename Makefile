@@ -8,7 +8,7 @@ endif
 # The folder with locomo/ and beam/, for benchmarks: see docs/benchmarks.md.
 export DATA ?= data
 
-.PHONY: run test quick lint install nats uv chaos fit bench bench-install
+.PHONY: run test quick lint install nats uv chaos test-llm fit bench bench-install
 
 run: install nats
 	@echo "In another terminal, get the reverie command with: . $(CURDIR)/.venv/bin/activate"
@@ -42,6 +42,10 @@ nats: install
 
 chaos: install nats
 	cd tests/support && ../../.venv/bin/python -m chaos $(ARGS)
+
+# Against a real chat server, such as llama.cpp's.
+test-llm: install
+	REAL_LLM_URL=$(or $(URL),$(error give the server's URL=)) .venv/bin/pytest -k a_real_server tests/integration/test_language_model.py
 
 bench-install: install nats
 	@uv sync --locked --inexact --all-extras --group bench

@@ -1,6 +1,7 @@
 """What a language model adds, against a scripted one."""
 
 import asyncio
+import os
 import time
 
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from chat_models import NOTHING, ChatModel, numbers
 from reverie_engine.serving.status import service_status
 from reverie_services.dream import language_model
+from reverie_services.dream.consolidating import TELLING, Telling
+from reverie_services.dream.consulting import INSTRUCTIONS, Answer
 from servers import eventually, everything_stored, services
 from steps import erasures_finished
 
@@ -176,3 +179,20 @@ async def test_it_tells_a_scene_with_a_call_that_is_left_over(ada, model):
     assert told.content == "An imagined scene: What if the car came back?" != plain.content
     assert (await ada.get(told.memory_id, include_synthetic=True)).memory.dreamed
     assert (await ada.dreams()).dreams[1].scenes[0] == told
+
+
+@pytest.mark.skipif("REAL_LLM_URL" not in os.environ, reason="see `make test-llm`")
+@pytest.mark.timeout(300)
+async def test_a_real_server_answers_in_the_shape_that_is_asked_for(monkeypatch):
+    monkeypatch.setenv("REVERIE_LLM_TIMEOUT", "250")
+    name, url = os.environ.get("REVERIE_LLM", "default"), os.environ["REAL_LLM_URL"]
+    real = language_model.LanguageModel(name, url, os.environ.get("REVERIE_LLM_API_KEY"))
+    shown = [
+        {"n": n, "new": True, "chat": True, "text": t} for n, t in enumerate(TURNS.values(), 1)
+    ]
+    try:
+        assert isinstance(await real.ask(INSTRUCTIONS, {"memories": shown}, Answer), Answer)
+        assert (await real.ask(TELLING, {"fragments": [*TURNS.values()][:2]}, Telling)).scene
+    finally:
+        await real.close()
+    assert real.figures["llm_prompt_tokens"] > 300 and real.figures["llm_completion_tokens"] > 10
