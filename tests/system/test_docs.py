@@ -16,7 +16,7 @@ from servers import cli, services
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a second server, a rule, a client or a terminal of their own, and have their own tests.
-NOT_HERE = re.compile(r"reverie (up|down|restore|decide)\b|\[--|FILE|\.csv|\.jsonl|\| ")
+NOT_HERE = re.compile(r"reverie (up|down|restore|decide|supersede)\b|\[--|FILE|\.csv|\.jsonl|\| ")
 
 
 def blocks(page, language):

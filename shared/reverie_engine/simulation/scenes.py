@@ -19,7 +19,6 @@ FORMS = (
     "In an imagined scene, {first} comes round again, this time together with {second}.",
     "An imagined question{about}: after {first}, and then {second}, what might come next?",
     "An imagined question{about}: could {first} and {second} be parts of one story?",
-    "An imagined question{about}: does {first} still matter, now that there is {second}?",
 )
 QUESTIONS = range(4, len(FORMS))  # a new scene is one of these, since they assert nothing
 _FRAGMENT_CHARACTERS = 240

@@ -12,9 +12,10 @@ from reverie_engine.embedding.vectors import dequantise
 from reverie_engine.hrm.rows import ASSISTANT_NAMES
 from reverie_engine.simulation import scenes
 from reverie_engine.text import probes, terms
-from reverie_engine.text.topics import shared_topics
+from reverie_engine.text.topics import name_others, shared_topics
 
 _RELATED, _LOOSELY_RELATED = 0.4, 0.2  # cosines; below them, a shared word is chance
+_ONE_WORD_ENOUGH = 0.5  # below it, one shared word often has two senses
 _REPEATED = 0.92  # above it, the same thing was said twice
 _MOST_SHARE = 0.4  # a word in more of a shortlist than this tells nothing of two of its rows
 
@@ -57,9 +58,11 @@ class Threads:
         shared = shared_topics(*((row.content, row.source) for row in pair))
         for word in sorted(filter(self._is_rare, shared), key=self._uses):
             quotes = [scenes.best_quote(row, word) for row in pair]
-            quoted = ((r.content[q.start : q.end], None) for r, q in zip(pair, quotes, strict=True))
-            topics = [own for own in shared_topics(*quoted) if self._is_rare(own)]
-            if topics and all(self._quote_tells(*own) for own in zip(pair, quotes, strict=True)):
+            first, second = (r.content[q.start : q.end] for r, q in zip(pair, quotes, strict=True))
+            topics = [*filter(self._is_rare, shared_topics((first, None), (second, None)))]
+            needed = 1 if self._loose or similarity >= _ONE_WORD_ENOUGH else 2
+            telling = len(topics) >= needed and self._tells(first) and self._tells(second)
+            if telling and not name_others(first, second):
                 return Thread(pair[0], pair[1], quotes, topics[:3], similarity)
         return None
 
@@ -70,8 +73,7 @@ class Threads:
             self._telling[row.memory_id] = probes.is_telling(row.content[start:], kinds)
         return self._telling[row.memory_id]
 
-    def _quote_tells(self, row: ShortRow, quote: events.Quote) -> bool:
-        text = row.content[quote.start : quote.end]
+    def _tells(self, text: str) -> bool:
         return probes.is_telling(text, probes.kinds_of(text, None, self._space))
 
     def _uses(self, word: str) -> int:

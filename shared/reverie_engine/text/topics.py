@@ -28,6 +28,7 @@ _VAGUE = frozenset(
         june july august september october november december today tomorrow yesterday
         even together energy impact difference motivation support journey experience feeling joy
         happiness strength power change group other self passion inspiration mind heart future lives
+        eye hand turn super since hard tough
         """
     )
 )
@@ -36,11 +37,11 @@ _VAGUE = frozenset(
 def topics_of(text: str, source: str | None) -> dict[str, str]:
     """Each one's word as it is written, by its stem. Whom the text speaks to is not among them."""
     said = _said(text, source)
-    words = _NAME.findall(said) + _SUBJECT.findall(said)
+    words = _names(said)
     for phrase in _PHRASE.findall(said):
         for word in phrase.split():
             if word.lower() in terms.STOP_WORDS or word.endswith(
-                ("ed", "ly", "ing", "ful", "ence")
+                ("ed", "ly", "ing", "ings", "ful", "ence", "ive", "ous")
             ):
                 break
             words.append(word)
@@ -55,6 +56,17 @@ def shared_topics(one: tuple[str, str | None], other: tuple[str, str | None]) ->
     named = topics_of(*other) | topics_of(*one)
     found = [word for stem, word in named.items() if stem in both]
     return sorted(found, key=lambda word: not word[0].isupper())
+
+
+def name_others(one: str, other: str) -> bool:
+    """Whether each names someone or something, and neither what the other does."""
+    mine, theirs = (_by_stem(_names(_said(text, None))).keys() for text in (one, other))
+    mentioned = mine & set(terms.keywords(other)) or theirs & set(terms.keywords(one))
+    return bool(mine and theirs and not mentioned)
+
+
+def _names(said: str) -> list[str]:
+    return _NAME.findall(said) + _SUBJECT.findall(said)
 
 
 def _said(text: str, source: str | None) -> str:
