@@ -160,3 +160,31 @@ async def test_introductions_give_categories_and_courtesies_no_scenario(ada):
     for seed in range(12):
         scenario = (await ada.imagine("sampled", seed=seed)).scenario
         assert not any(words in scenario for words in ("sounds good", "together", "lovely"))
+
+
+@pytest.mark.parametrize(
+    ("rule", "later", "contests"),
+    [
+        ("I'm vegetarian, so no meat in recipes please.", "I'm not vegetarian any more.", True),
+        ("I'm allergic to peanuts.", "Tests show I've outgrown my peanut allergy.", True),
+        ("Never book anything before ten.", "Never book anything before nine.", True),
+        ("Never book anything before ten.", "You can book things before ten now.", True),
+        ("I always want a window seat.", "Actually I prefer aisle seats now.", True),
+        ("I'm allergic to peanuts.", "I'm now also allergic to sesame.", False),
+        ("I'm allergic to peanuts.", "My sister is allergic to peanuts now.", False),
+        ("Never book anything before ten.", "From now on, no bookings before ten please.", False),
+    ],
+)
+async def test_what_takes_a_rule_back(url, memory, rule, later, contests):
+    async with services(url, "worlds", "express"):
+        written = await memory.remember(rule, memory_id="rule", source="user")
+        await memory.stats(after_seq=written.seq)
+        decided = await approved(memory, "rule")
+        await memory.stats(after_seq=(await memory.remember(later, source="user")).seq)
+        (now,) = (one for one in (await memory.rules()).rules if one.rule_id == decided.rule_id)
+        assert (now.status == "contested", now.statement) == (contests, decided.statement)
+        assert (rule in (await memory.express()).text) != contests
+
+
+async def test_an_allergy_bears_on_any_meal(ada):
+    assert "peanuts" in (await ada.express("suggest a Thai restaurant", max_tokens=200)).text

@@ -112,7 +112,9 @@ class Consultation:
 
     def _rules(self, answer: Answer) -> Iterator[events.RememberEvent]:
         for rule in answer.rules[: len(self._new)]:
-            cited = [self._shown[n] for n in sorted(set(rule.evidence)) if n in self._shown]
+            if not self._shown.keys() >= set(rule.evidence):
+                continue
+            cited = [self._shown[n] for n in sorted(set(rule.evidence))]
             told = [memory for memory in cited if not _is_extracted(memory)]
             earlier = [memory for memory in cited if _is_extracted(memory)]
             if _is_fit(rule.statement) and not self._new.isdisjoint(m.memory_id for m in told):

@@ -74,6 +74,8 @@ class LanguageModel:
         except openai.APIStatusError as error:
             asked = error.response.headers.get("retry-after", "")
             raise self._failed(f"answered {error.status_code}", asked) from None
+        except openai.APITimeoutError:
+            raise self._failed("did not answer within REVERIE_LLM_TIMEOUT") from None
         except (openai.APIError, ValueError) as error:
             raise self._failed(f"failed: {type(error).__name__}") from None
         self._pause = 0

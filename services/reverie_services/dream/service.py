@@ -128,7 +128,7 @@ async def _nrem(run: SimulationRun, reply: DreamReply, request: Dream, patience:
         made, left = await suggest(
             run.client, run.run_id, persist=request.persist, seconds=patience
         )
-        reply.suggestions = made[:MOST_SHOWN]
+        reply.suggestions = sorted(made[:MOST_SHOWN], key=lambda one: -one.confidence)
         reply.trace.append({"step": "CONSOLIDATE", "suggestions": len(made), "facts_left": left})
         if left:
             reply.degraded.append(f"{left:,} new facts are left for the next NREM dream")

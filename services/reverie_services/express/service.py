@@ -83,7 +83,7 @@ async def _rows(client: Client, request: Express, view: dict[str, Any]) -> _Foun
         return await _checked(client, request, view)
     if request.query:
         return await _relevant(client, request, count, view)
-    profile = await client.profile(limit=count, **view)
+    profile = await client.profile(limit=min(count * 3 // 2, MAX_K), **view)  # its rows are short
     found = _Found([], profile.view, identity=profile.identity)
     for one in profile.rows:
         found.rows.append(_from_memory(one.memory, 0))

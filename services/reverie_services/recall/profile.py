@@ -18,6 +18,7 @@ from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.rows import BY_ASSISTANT
 from reverie_engine.hrm.view import View
 from reverie_engine.ranking import kinds
+from reverie_engine.ranking.preferences import retraction_of
 from reverie_engine.ranking.rivals import Rivals
 from reverie_engine.reading.memories import newest
 from reverie_engine.reading.suggestions import is_settled, open_pair
@@ -28,6 +29,8 @@ _COMPARED = 120  # the later rows that are looked through for changes, beside wh
 _DOUBT = 0.15  # the confidence in a change at which a memory is left out
 _SAME = 0.55  # the cosine at which two lines say too nearly the same
 _MOST_UPCOMING = 4
+_LEAST_LASTING = -0.5  # the log of the odds that it holds for a while
+_FOR_NEWS = 3  # a change is worth a line, though it reads as an event
 
 
 def profile(view: View, limit: int, identity: str | None, max_bytes: int) -> ProfileReply:
@@ -39,12 +42,16 @@ def profile(view: View, limit: int, identity: str | None, max_bytes: int) -> Pro
         :_NOMINATED
     ].tolist()
     past = [row for row in _nominated(view, told[~ahead]) if kinds.says_something(hrm, row)]
-    outdated = _outdated(view, past)
-    past = sorted((row for row in past if row not in outdated), key=lambda row: -_merit(view, row))
+    successors = _successors(view, past)
+    news = set(successors.values())
+    merits = {row: _merit(view, row) + _FOR_NEWS * (row in news) for row in past}
+    past = [row for row in past if row not in successors and (row in news or _lasts(view, row))]
+    past.sort(key=lambda row: -merits[row])
     upcoming = [row for row in upcoming if view.successor(row) is None][:_MOST_UPCOMING]
 
-    standing = _varied(view, [row for row in past if kinds.kinds_at(hrm, row).standing > 0], limit)
-    facts = _varied(view, [row for row in past if kinds.kinds_at(hrm, row).standing <= 0], limit)
+    wanted = {row for row in past if _is_standing(view, row)}
+    standing = _varied(view, [row for row in past if row in wanted], limit)
+    facts = _varied(view, [row for row in past if row not in wanted], limit)
     imagined = newest(table, np.flatnonzero(view.recallable & view.synthetic), limit // 3).tolist()
     # Each kind has its turn, so that a small budget has some of all.
     groups = [(facts, 1), (standing, 1.5), (upcoming, 3), (imagined, 3)]
@@ -73,25 +80,37 @@ def _merit(view: View, row: int) -> float:
     return max(own.lasting, own.standing) + 8 * importance + bool(view.extracted[row]) - ageing
 
 
-def _outdated(view: View, rows: list[int]) -> set[int]:
+def _is_standing(view: View, row: int) -> bool:
+    return kinds.kinds_at(view.hrm, row).standing > 0 and not view.extracted[row]
+
+
+def _lasts(view: View, row: int) -> bool:
+    """What was stored as a note was thought worth keeping. A turn of a chat has to show it."""
+    table, own = view.hrm.rows, kinds.kinds_at(view.hrm, row)
+    chosen = not table.conversation.values[row] or table.importance.values[row] > 0.5
+    return chosen or max(own.lasting, own.standing) > _LEAST_LASTING
+
+
+def _successors(view: View, rows: list[int]) -> dict[int, int]:
+    """The rows that are or seem outdated, each with the row that says so."""
     hrm = view.hrm
     entries = np.flatnonzero(hrm.journal.of_kind(events.SuggestEvent, view.entries))
     cited = np.isin(hrm.journal.cites.origin.view(), hrm.rows.origin.view()[rows])
     entries = np.intersect1d(entries, hrm.journal.cites.owner.view()[cited])
-    found = {pair[0] for entry in entries.tolist() if (pair := open_pair(view, entry))}
+    found = dict(filter(None, (open_pair(view, entry) for entry in entries.tolist())))
     rivals = Rivals(view)
     for row in sorted(row for row in rows if rivals.eligible[row])[-_COMPARED:]:
-        found.update(
-            pair.old
-            for pair in rivals.of(row)
-            if pair.confidence() >= _DOUBT
-            and not is_settled(view, *(hrm.rows.origin.values[own] for own in (pair.old, pair.new)))
-        )
+        for pair in rivals.of(row):
+            if pair.confidence() >= _DOUBT and not is_settled(view, pair.old, pair.new):
+                found[pair.old] = pair.new
     for row in rows:
         turn = view.row_of(extracts.last_source(hrm, row) or "") if view.extracted[row] else None
-        sources = [row] if turn is None else [row, turn]
-        if turn in found or any(view.successor(own) is not None for own in sources):
-            found.add(row)
+        for own in [row] if turn is None else [row, turn]:
+            later = found.get(own, view.successor(own))
+            if later is None and _is_standing(view, own):
+                later = retraction_of(view, own)
+            if later is not None:
+                found[row] = later
     return found
 
 

@@ -17,6 +17,7 @@ from reverie.protocol.searching import Searched, Span
 from reverie_engine.embedding import chunks
 from reverie_engine.embedding.embedder import Embedder
 from reverie_engine.embedding.vectors import QueryVector, dequantise, unit
+from reverie_engine.hrm.view import View
 from reverie_engine.ranking import preferences
 from reverie_engine.ranking.kinds import kinds_at
 from reverie_engine.ranking.results import Result
@@ -149,14 +150,24 @@ class Finisher:
 def _standing(
     prepared: PreparedRecall, found: Recalled, unrelated: float
 ) -> list[tuple[Hit, Span]]:
-    search, standing = prepared.search, []
+    search, standing = prepared.search, dict[int, tuple[Hit, Span]]()
     if not preferences.is_task(search.query.text):
         return []
-    outdated = {hit.memory_id for hit in found if hit.outdated_by}
+    view, outdated = search.view, {hit.memory_id for hit in found if hit.outdated_by}
+
     for row, merit, similarity in preferences.bearing(search, unrelated):
-        hit = memory_in(search.view, row, Hit, score=merit, similarity=similarity)
-        if hit.memory_id not in outdated:
-            span = kinds_at(search.view.hrm, row).span
-            hit.content, hit.metadata = hit.content[: span[1] + 1], {}  # so that the reply is small
-            standing.append((hit, span))
-    return standing
+        later = preferences.retraction_of(view, row)
+        if later is None and view.hrm.rows.record(row).memory_id in outdated:
+            continue
+        if later is not None:
+            standing.setdefault(later, _standing_hit(view, later, merit, None))
+        hit, _ = standing.setdefault(row, _standing_hit(view, row, merit, similarity))
+        hit.outdated_by = None if later is None else standing[later][0].memory_id
+    return list(standing.values())
+
+
+def _standing_hit(view: View, row: int, merit: float, similarity: float | None) -> tuple[Hit, Span]:
+    hit = memory_in(view, row, Hit, score=merit, similarity=similarity)
+    span = kinds_at(view.hrm, row).span
+    hit.content, hit.metadata = hit.content[: span[1] + 1], {}  # so that the reply is small
+    return hit, span

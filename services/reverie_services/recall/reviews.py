@@ -78,9 +78,7 @@ def _payment(view: View, news: Array) -> int | None:
 
 
 def _is_open(view: View, pair: Pair) -> bool:
-    origin = view.hrm.rows.origin.values
-    settled = is_settled(view, origin[pair.old], origin[pair.new])
-    return not settled and view.successor(pair.old) is None
+    return not is_settled(view, pair.old, pair.new) and view.successor(pair.old) is None
 
 
 def _suggest(view: View, pairs: list[Pair], reply: ReviewReply) -> None:

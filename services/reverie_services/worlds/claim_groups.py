@@ -15,6 +15,7 @@ import numpy as np
 from reverie.protocol.ids import code_of, derived_id
 from reverie_engine.embedding.vectors import unit
 from reverie_engine.hrm.columns import Array
+from reverie_engine.text import retractions, terms
 from reverie_services.worlds.claims import Claim, Relation, keys_of, may_reword, relation
 from reverie_services.worlds.events import Citation, Promoted
 
@@ -30,6 +31,12 @@ _INSTRUCTION_ODDS = -0.3
 _decode_claim = msgspec.json.Decoder(Claim).decode
 # A version that a rollback restores has a new place in the log, but the same first `ts`.
 _VERSION = "coalesce('@' || first_ts, CAST(log_seq AS TEXT), event_id)"
+
+
+class _Alike(msgspec.Struct):
+    group: int
+    seq: int
+    cosine: float
 
 
 class ClaimGroups:
@@ -52,9 +59,12 @@ class ClaimGroups:
                 opponents.append(group)
             elif found is Relation.SUPPORTS and home is None:
                 home = group
+        alike = self._alike(workspace, seq) if claim.standing is not None or claim.retracts else []
+        taken_back = self._taken_back(seq, [one for one in alike if one.group != home])
+        opponents = list(dict.fromkeys(opponents + taken_back))
         reworded = home is None and claim.standing is not None
-        if reworded:
-            home = self._reworded(workspace, seq, claim, opponents)
+        if reworded and not taken_back:
+            home = self._reworded(claim, [one for one in alike if one.group not in opponents])
         alone = home is None
         if home is None:
             home = self._run(
@@ -152,28 +162,47 @@ class ClaimGroups:
             return Relation.UNRELATED
         return verdict if mine @ theirs >= _NOMINATION else Relation.UNRELATED
 
-    def _reworded(self, workspace: str, seq: int, claim: Claim, opponents: list[int]) -> int | None:
-        """The group of the closest standing claim that this one may be another wording of."""
+    def _alike(self, workspace: str, seq: int) -> list[_Alike]:
+        """The standing claims that are closest to an observation, the closest first."""
         mine = self._vector_of(seq)
         query = (
-            "SELECT group_id, vector FROM standing JOIN events USING (seq) "
+            "SELECT group_id, seq, vector FROM standing JOIN events USING (seq) "
             f"WHERE standing.workspace = ? ORDER BY seq DESC LIMIT {_LATEST_STANDING}"
         )
         if mine is None:
-            return None
-        rows = [row for row in self._run(query, [workspace]) if len(row[1] or b"") == len(mine)]
+            return []
+        rows = [row for row in self._run(query, [workspace]) if len(row[2] or b"") == len(mine)]
         if not rows:
-            return None
-        codes = np.frombuffer(b"".join(vector for _, vector in rows), np.int8)
+            return []
+        codes = np.frombuffer(b"".join(vector for *_, vector in rows), np.int8)
         cosines = unit(codes.reshape(len(rows), -1).astype(np.float32)) @ mine
-        close = [
-            index for index in np.argsort(-cosines)[:_COMPARED] if cosines[index] >= _REWORDING
+        closest = np.argsort(-cosines)[:_COMPARED]
+        return [_Alike(rows[n][0], rows[n][1], cosines[n]) for n in closest if rows[n][1] != seq]
+
+    def _taken_back(self, seq: int, alike: list[_Alike]) -> list[int]:
+        close = [one for one in alike if one.cosine >= retractions.LEAST_COSINE]
+        if not close:
+            return []
+        source, said = self._said(seq)
+        earlier = ((one.group, *self._said(one.seq)) for one in close)
+        return [
+            group
+            for group, speaker, text in earlier
+            if speaker == source and retractions.takes_back(said, text)
         ]
-        for group in dict.fromkeys(rows[index][0] for index in close):
+
+    def _said(self, seq: int) -> tuple[str | None, str]:
+        query = "SELECT source, content FROM events WHERE seq = ?"
+        source, content = self._run(query, [seq]).fetchone()
+        return source, content[terms.after_speaker(content, source) :]
+
+    def _reworded(self, claim: Claim, alike: list[_Alike]) -> int | None:
+        """The group of the closest standing claim that this one may be another wording of."""
+        for group in dict.fromkeys(one.group for one in alike if one.cosine >= _REWORDING):
             query = f"SELECT claim FROM claims WHERE group_id = ? LIMIT {_COMPARED}"
             members = (_decode_claim(text) for (text,) in self._run(query, [group]))
-            if group not in opponents and all(may_reword(claim, member) for member in members):
-                return int(group)
+            if all(may_reword(claim, member) for member in members):
+                return group
         return None
 
     def _adopt_rule(self, group: int, seq: int, start: int) -> bool:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from reverie.protocol.ids import code_of
-from reverie_engine.text import probes, terms
+from reverie_engine.text import probes, retractions, terms
 from reverie_engine.text.probes import Kinds
 from reverie_services.worlds import lexicon
 
@@ -48,6 +48,7 @@ class Claim(Struct, array_like=True):
     instructs: bool = False  # it says what is wanted or ruled out, so that once is enough
     said: tuple[int, int] | None = None  # the part of the text that states it
     names: list[str] = []
+    retracts: bool = False  # it has a word of change, so it may take a standing one back
 
 
 class Relation(Enum):
@@ -76,7 +77,9 @@ def with_standing(text: str, source: str | None, claims: list[Claim], kinds: Kin
     """The claims, of which the one that states the preference is marked. It is made if need be."""
     start, end = kinds.span
     said = text[start:end]
-    if kinds.standing < _LEAST_STANDING or not probes.is_telling(said, kinds):
+    standing = kinds.standing >= _LEAST_STANDING and probes.is_telling(said, kinds)
+    retracts = retractions.may_take_back(said)
+    if not (standing or retracts):
         return claims
     spans = [(start + a, start + b) for a, b in terms.sentences(said)] or [kinds.span]
     best = max(spans, key=lambda span: probes.by_words(text[slice(*span)]))
@@ -85,6 +88,9 @@ def with_standing(text: str, source: str | None, claims: list[Claim], kinds: Kin
         sentence = text[slice(*best)]
         claim = _read(sentence, best[0], _words(sentence), source)
         claims = [*claims, claim]
+    claim.retracts = retracts
+    if not standing:
+        return claims
     claim.standing, claim.instructs, claim.said = kinds.standing, probes.instructs(said), kinds.span
     claim.personal |= not _SELF.isdisjoint(_words(said))
     names = (name for name in _NAME.findall(said.strip()) if not terms.is_filler(name.lower()))

@@ -90,9 +90,12 @@ class Rules:
             decision = "contested"
         if status == "instruction":
             status = "contested" if later else "candidate"
+        # A rule keeps a wording that the person who decided could see.
+        known = sum(member.stored_at <= decided_at for member in members) or len(members)
+        wordings = members[: min(known, _WORDINGS)]
         with self._pool.database:  # this may store vectors
-            central = groups.central([member.seq for member in members[:_WORDINGS]])
-        claims = [msgspec.json.decode(member.claim, type=Claim) for member in members[:_WORDINGS]]
+            central = groups.central([member.seq for member in wordings])
+        claims = [msgspec.json.decode(member.claim, type=Claim) for member in wordings]
         support = groups.support(group)
         if support < SUPPORT or not claims[central].instructs:  # the plainest, if one instructs
             instructing = (index for index, claim in enumerate(claims) if claim.instructs)

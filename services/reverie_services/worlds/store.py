@@ -12,7 +12,7 @@ import structlog
 from reverie_engine.messages import START, Checkpoint
 
 # Raise this when the schema or the reading of claims changes, and the file is rebuilt.
-VERSION = 3
+VERSION = 4
 
 log = structlog.get_logger()
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from reverie.protocol import events
 from reverie_engine.hrm import journal
+from reverie_engine.hrm.rollbacks import owner_of
 from reverie_engine.hrm.rows import ERASED, NO_ROW
 from reverie_engine.hrm.tables import Cache, Hrm
 
@@ -21,6 +22,7 @@ class Supersession(Struct, order=True):
     ts: int
     by: int  # the first row of the successor
     undo: bool = False
+    by_rollback: bool = False
 
 
 class Succession(Cache):
@@ -43,14 +45,23 @@ class Succession(Cache):
             for index in found.tolist():
                 cited = np.searchsorted(entries.cites.owner.view(), np.int32(index))
                 old, by = entries.cites.origin.values[cited : cited + 2]
-                undo = getattr(entries.event(index), "undo", False)
+                event = entries.event(index)
+                undo, by_rollback = getattr(event, "undo", False), owner_of(hrm, event.event_id)
                 seq, ts = entries.seq.values[index], entries.ts.values[index]
-                new.append((Supersession(seq, ts, by, undo), old))
+                new.append((Supersession(seq, ts, by, undo, bool(by_rollback)), old))
         for claim, old in sorted(new):
             if NO_ROW not in (old, claim.by):  # as in a file that was cut before one of them
                 self.claims[old].append(claim)
         self._references, self._entries = len(stated), len(entries)
         return self
+
+    def is_settled(self, old: int, new: int, seq: int) -> bool:
+        """Whether anyone had said, or denied, that the one supersedes the other, by first rows.
+
+        A rollback denies nothing: it opens the question again.
+        """
+        said = [one for one in self.claims.get(old, ()) if one.by == new and one.seq <= seq]
+        return bool(said) and not (said[-1].undo and said[-1].by_rollback)
 
     def standing(self, origin: int, counts: Callable[[Supersession], bool]) -> list[Supersession]:
         """The claims on the memory that count and were not undone, the latest first."""

@@ -1,12 +1,18 @@
 """The standing preferences that bear on a task. They seldom share a word with it."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
+from reverie_engine.embedding.vectors import dequantise
+from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.rows import BY_ASSISTANT, SYNTHETIC
+from reverie_engine.hrm.view import View
 from reverie_engine.ranking import kinds
 from reverie_engine.ranking.search import Search
+from reverie_engine.text import probes, terms
+from reverie_engine.text.retractions import LEAST_COSINE, takes_back
 
 _NOMINATED = 32
 _LEAST_ODDS = -1.0  # that it is a standing one
@@ -14,6 +20,13 @@ _SURE_ODDS = 2.0  # beyond which only closeness counts
 _PER_ODDS = _FOR_KEYWORDS = 0.1  # in units of closeness
 # How close one must come, for any to be given: to a task, and to a few bare keywords.
 _GATE, _KEYWORDS_GATE, _FEW_WORDS = 0.08, 0.25, 3
+_FOR_DIET = 0.3
+_A_WORD = 8  # of the latest rows that hold it
+_ABOUT_FOOD = re.compile(
+    r"\b(?:cook|bak(?:e|ing)|recipe|eat|food|meal|dinner|lunch|breakfast|brunch|supper|snack|menu"
+    r"|restaurant|takea?(?:way|out)|dessert|cake|dish|picnic|cater|grocer|cuisine|barbecue)",
+    re.I,
+)
 _QUESTION = re.compile(
     r"\?\s*$|^\W*(?:wh(?:o|at|en|ere|ich|y)|how|is|are|does|did|explain|tell me)\b", re.I
 )
@@ -46,6 +59,8 @@ def bearing(search: Search, unrelated: float) -> list[tuple[int, float, float]]:
     rows, similarity = search.pool[usable], search.pool_similarity[usable]
     closeness = (similarity - unrelated) / max(1 - unrelated, 1e-3)
     closeness += _FOR_KEYWORDS * np.minimum(scan.bm25[rows] / scan.full_bm25, 1)
+    if _ABOUT_FOOD.search(search.query.text):
+        rows, similarity, closeness = _with_diets(search, rows, similarity, closeness)
     rough = closeness + 2 * _PER_ODDS * kinds.by_vector(hrm, rows)[:, 0]
     found, gate = [], _GATE if len(search.query.text.split()) > _FEW_WORDS else _KEYWORDS_GATE
     for place in np.argsort(-rough, kind="stable")[:_NOMINATED].tolist():
@@ -59,3 +74,48 @@ def bearing(search: Search, unrelated: float) -> list[tuple[int, float, float]]:
     if not any(closeness[place] >= gate for _, place in best):
         return []
     return [(int(rows[place]), merit, float(similarity[place])) for merit, place in best]
+
+
+def _with_diets(
+    search: Search, rows: Array, similarity: Array, closeness: Array
+) -> tuple[Array, Array, Array]:
+    """An allergy bears on any meal, however little alike the two texts are."""
+    view = search.view
+    holding = _latest_with(view, terms.terms_of(probes.DIETS), view.admitted & kinds.told(view))
+    if search.query.min_similarity is None:
+        unseen = np.setdiff1d(holding, rows)
+        rows = np.concatenate([rows, unseen])
+        similarity, closeness = (np.pad(own, (0, len(unseen))) for own in (similarity, closeness))
+    return rows, similarity, closeness + _FOR_DIET * np.isin(rows, holding)
+
+
+def retraction_of(view: View, row: int) -> int | None:
+    """The latest fact from the same speaker that seems to take this standing one back."""
+    hrm, table = view.hrm, view.hrm.rows
+    said, own = _said(view, row), hrm.passages.vectors(row, most=1)
+    times = np.minimum(table.occurred_at.view(), table.ts.view())[: view.size]
+    later = (times > times[row]) | ((times == times[row]) & (np.arange(view.size) > row))
+    later &= view.admitted & kinds.told(view)
+    later &= table.source.view()[: view.size] == table.source.values[row]
+    for other in _latest_with(view, terms.terms_of(said), later)[::-1].tolist():
+        theirs = hrm.passages.vectors(other, most=1)
+        close = own and theirs and dequantise(own[0]) @ dequantise(theirs[0]) >= LEAST_COSINE
+        if close and takes_back(_said(view, other), said):
+            origins = table.origin.values[row], table.origin.values[other]
+            return None if view.succession.is_settled(*origins, view.seq) else int(other)
+    return None
+
+
+def _said(view: View, row: int) -> str:
+    return view.hrm.rows.content(row)[slice(*kinds.kinds_at(view.hrm, row).span)]
+
+
+def _latest_with(view: View, words: Iterable[int], among: Array) -> Array:
+    """For each word, the last few of those rows that hold it; in log order."""
+    found = [np.empty(0, np.int32)]
+    for word in set(words):
+        runs = [*view.hrm.postings.runs_with(word), found[0]]
+        holding = np.concatenate(runs[::-1])
+        holding = holding[holding < view.size]
+        found.append(holding[among[holding]][-_A_WORD:])
+    return np.unique(np.concatenate(found))

@@ -17,7 +17,7 @@ from reverie_engine.hrm.view import View
 from reverie_engine.ranking import kinds, weights
 from reverie_engine.ranking.latest import change_axis
 from reverie_engine.ranking.scan import Scan
-from reverie_engine.text import changes, terms
+from reverie_engine.text import changes, retractions, terms
 from reverie_engine.text.changes import CHANGE, FIGURE, HEDGE, MANY
 
 RIVALS = 8
@@ -26,14 +26,19 @@ _READ_CHARACTERS = 1000
 _FOR_WORDS = 0.08  # what a shared rare word counts for, beside the cosine
 _ALIKE = 0.19  # with more of their words in common, two texts are built alike
 _NAME = re.compile(r"(?<=[^.!?:] )[A-Z]\w+")
+_FIGURES = re.compile(r"\d+|\w{3,6}day")
+_AS_USUAL = re.compile(r"\bas (?:usual|ever|always)\b", re.I)
 
 
 class Pair(Struct):
     old: int
     new: int
     features: dict[str, float]
+    repeats: bool  # the later one only says the same again
 
     def confidence(self, fitted: dict[str, float] = weights.OUTDATING) -> float:
+        if self.repeats:
+            return 0.0
         if self.features["adds"] and self.features["same_words"] > _ALIKE:
             return 0.0  # one more allergy, say
         odds = sum(weight * self.features[name] for name, weight in fitted.items())
@@ -127,4 +132,22 @@ def _compared(one: _Reading, other: _Reading, centre: Array, rarity: dict[int, f
         "each_of_self": two_speakers and both & terms.FIRST_PERSON != 0,
         "same_talk": old.conversation != 0 and old.conversation == new.conversation,
     }
-    return Pair(old.row, new.row, {name: float(value) for name, value in features.items()})
+    numbers = {name: float(value) for name, value in features.items()}
+    return Pair(old.row, new.row, numbers, _repeats(old, new, same_words))
+
+
+def _repeats(old: _Reading, new: _Reading, same_words: float) -> bool:
+    """With no sign of change, the same words or the same habit in other words."""
+    if new.traits & CHANGE or retractions.may_take_back(new.text):
+        return False
+    if retractions.denies(old.text) != retractions.denies(new.text):
+        return False
+    reworded = min(old.kinds.standing, new.kinds.standing) > 0 and same_words < 0.4
+    reworded |= _AS_USUAL.search(new.text) is not None
+    figures = set(_FIGURES.findall(new.text.lower())) - set(_FIGURES.findall(old.text.lower()))
+    return not figures and (reworded or new.words <= old.words | _usual())
+
+
+@cache
+def _usual() -> set[int]:
+    return set(terms.terms_of("every always usually go"))

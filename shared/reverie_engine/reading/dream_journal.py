@@ -47,7 +47,8 @@ def _entry(view: View, dream: events.DreamEvent, index: int) -> JournalEntry:
                 scenes[-1].content = view.hrm.rows.content(row)
     journal = view.hrm.journal
     ts, seq = to_datetime(journal.ts.values[index]), journal.seq.values[index]
-    suggested = list(islice(of_dream(view, dream.dream_id), MOST_SHOWN))
+    first = islice(of_dream(view, dream.dream_id), MOST_SHOWN)
+    suggested = sorted(first, key=lambda one: -one.confidence)
     seeds = dream.seed, dream.seeds
     return JournalEntry(dream.dream_id, dream.mode, ts, seq, *seeds, scenes, suggested)
 

@@ -35,21 +35,18 @@ def suggestions(view: View, request: Suggestions, max_bytes: int) -> SuggestionL
 
 def open_pair(view: View, entry: int) -> tuple[int, int] | None:
     """The current rows of a suggestion's two memories, if it is open."""
-    rows, journal = view.hrm.rows, view.hrm.journal
+    journal = view.hrm.journal
     old, new = (
         _unchanged_since(view, first, journal.seq.values[entry]) for first in _cited(view, entry)
     )
     if old is None or new is None or view.successor(old) is not None:
         return None
-    return (
-        None if is_settled(view, rows.origin.values[old], rows.origin.values[new]) else (old, new)
-    )
+    return None if is_settled(view, old, new) else (old, new)
 
 
-def is_settled(view: View, old_first: int, new_first: int) -> bool:
-    """Whether anyone has said, or taken back, that the one supersedes the other."""
-    claims = view.succession.claims.get(old_first, ())
-    return any(claim.by == new_first and claim.seq <= view.seq for claim in claims)
+def is_settled(view: View, old: int, new: int) -> bool:
+    origin = view.hrm.rows.origin.values
+    return view.succession.is_settled(origin[old], origin[new], view.seq)
 
 
 def described(view: View, old: int, new: int, confidence: float) -> Suggestion:

@@ -28,6 +28,7 @@ class SimulationRun:
         self, client: Client, request: Prompted, mode: Mode, seed: int, gathered: ShortlistReply
     ) -> None:
         self.client, self.gathered, self.seed = client, gathered, seed
+        self.prompt = request.prompt
         self.rng = np.random.default_rng(seed)
         self.rows = gathered.rows if gathered.facts >= MIN_FACTS else []
         self.mix: Mix = mix(self.rows, times.from_datetime(gathered.view.at), mode, request)

@@ -23,6 +23,11 @@ SHORT_CHARACTERS = 300  # a longer text is judged by one sentence
 _SENTENCES = 12
 _CHATTER = -1.5
 _TOKEN = re.compile(r"[\w']+|[?!]")
+DIETS = (
+    "allergic allergy allergies intolerant intolerance vegan vegetarian pescatarian coeliac celiac "
+    "halal kosher teetotal"
+)
+_ORDERS = {"keep", "use", "avoid", "stick", "answer", "reply", "address", "stay", "leave", "skip"}
 # Words that stand for each other, so that a rare one shares the weight of the common ones.
 _CLASSES = {
     "refusal": "never ever won't refuse refuses",
@@ -32,14 +37,13 @@ _CLASSES = {
     "wish": "prefer prefers preference rather insist insists want wants likes favour favours best",
     "aversion": "hate hates dislike dislikes avoid avoids detest detests loathe loathes aversion "
     "abide terrified afraid scared phobia uncomfortable",
-    "diet": "allergic allergy allergies intolerant intolerance vegan vegetarian coeliac celiac "
-    "halal kosher teetotal",
+    "diet": DIETS,
     "duty": "must rule policy forbidden banned require requires required mandatory allowed should "
     "need needs",
     "negation": "don't dont doesn't cannot can't not nothing nobody no",
     "limit": "only strictly exclusively",
     "any": "any anything anyone anywhere",
-    "moment": "today tonight tomorrow yesterday last next",
+    "moment": "today tonight tomorrow yesterday last next this once",
     "doubt": "might maybe perhaps wonder wonders wondered wondering whether hypothetically toying "
     "someday considering tempted daydream daydreams thinking thought idea",
     "you": "you your",
@@ -69,6 +73,8 @@ def features_of(text: str) -> set[str]:
     words = _TOKEN.findall(text.lower().replace("’", "'"))
     found = {*words, *map(" ".join, pairwise(["^", *words]))}
     found.update(filter(None, map(_CLASS_OF.get, words)))
+    if words and words[0] in _ORDERS:
+        found.add("<order>")
     return found | {"<past>" for word in words if word.endswith("ed")}
 
 
@@ -96,13 +102,14 @@ def is_telling(text: str, kinds: Kinds) -> bool:
     stated = (text[start:end] for start, end in islice(terms.sentences(text), _SENTENCES))
     words = sum(len(terms.substance(one)) for one in stated if not one.rstrip().endswith("?"))
     # An order can be terse: "no calls after six".
-    return words >= (1 if kinds.standing > 0 else 2) and kinds.chatter < _CHATTER
+    enough = words >= (1 if kinds.standing > 0 else 2)
+    return enough and kinds.chatter < (0 if kinds.standing > 1 else _CHATTER)
 
 
 def instructs(text: str) -> bool:
     """Whether a standing text says what is wanted or ruled out, and not only what is usual."""
     found = features_of(text)
-    ordering = {"please", "^ always", "^ keep", "^ use", "i like", "i love", "loves"}
+    ordering = {"please", "^ always", "<order>", "i like", "i love", "loves"}
     return not found.isdisjoint(_INSTRUCTING | ordering)
 
 
