@@ -5,6 +5,7 @@ import hypothesis
 import pytest
 
 import reverie
+from chat_models import ChatModel
 from endpoints import Endpoint
 from reverie_engine.log.bus import open_bus
 from reverie_engine.log.streams import declare_streams
@@ -69,3 +70,13 @@ async def http(url, memory):
     base = f"http://127.0.0.1:{os.environ['REVERIE_HTTP_PORT']}"
     async with services(url, "gateway"), httpx.AsyncClient(base_url=base, timeout=30) as client:
         yield client
+
+
+@pytest.fixture
+def openai_model(monkeypatch):
+    """A scripted model in place of OpenAI's, for the Agents SDK."""
+    with ChatModel() as model:
+        monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "none")
+        monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+        yield model

@@ -4,16 +4,18 @@ import asyncio
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
 from langgraph.store import base
 
-from reverie import BlockingClient, Memory, NotFound, connect_blocking
+from reverie import BlockingClient, Memory, NotFound, Rejected, connect_blocking
 from reverie.protocol.ids import derived_id
-from reverie.protocol.views import MAX_K
+from reverie.protocol.views import MAX_K, as_query
 
 _INDEXED = "langgraph:indexed"
+_RENEWED_BELOW = 0.99  # of its time to live
 
 
 class ReverieStore(base.BaseStore):
@@ -23,16 +25,29 @@ class ReverieStore(base.BaseStore):
     the value's strings, or those at the `index` paths of a put or of the store.
     """
 
-    def __init__(self, memory: BlockingClient, *, index: list[str] | None = None) -> None:
-        self._memory, self._index = memory, index
+    supports_ttl = True
+
+    def __init__(
+        self,
+        memory: BlockingClient,
+        *,
+        index: list[str] | None = None,
+        ttl: base.TTLConfig | None = None,
+    ) -> None:
+        self._memory, self._index, self.ttl_config = memory, index, ttl
 
     @classmethod
     @contextmanager
     def connect(
-        cls, url: str | None = None, *, agent: str = "langgraph", index: list[str] | None = None
+        cls,
+        url: str | None = None,
+        *,
+        agent: str = "langgraph",
+        index: list[str] | None = None,
+        ttl: base.TTLConfig | None = None,
     ) -> Iterator["ReverieStore"]:
         with connect_blocking(url, agent=agent) as memory:
-            yield cls(memory, index=index)
+            yield cls(memory, index=index, ttl=ttl)
 
     def batch(self, ops: Iterable[base.Op]) -> list[base.Result]:
         """As in `InMemoryStore`, a batch's reads do not see its own writes."""
@@ -48,13 +63,32 @@ class ReverieStore(base.BaseStore):
 
     def _read(self, op: base.Op) -> base.Result:
         if isinstance(op, base.GetOp):
-            with suppress(NotFound):
-                return base.Item(**_fields(self._memory.get(_id(op.namespace, op.key)).memory))
+            if memory := self._get(op.namespace, op.key):
+                self._refresh([memory] * op.refresh_ttl)
+                return base.Item(**_fields(memory))
         elif isinstance(op, base.SearchOp):
-            return self._search(op)
+            found = self._search(op)
+            self._refresh(found * op.refresh_ttl)
+            return [
+                base.SearchItem(**_fields(one), score=getattr(one, "score", None)) for one in found
+            ]
         elif isinstance(op, base.ListNamespacesOp):
             return self._namespaces(op)
         return None
+
+    def _get(self, namespace: tuple[str, ...], key: str) -> Memory | None:
+        with suppress(NotFound):
+            return self._memory.get(_id(namespace, key)).memory
+        return None
+
+    def _refresh(self, memories: list[Memory]) -> None:
+        """Each renewal is a version, so one that would add next to nothing is left out."""
+        now = datetime.now(UTC)
+        for memory in (one for one in memories if one.metadata.get("ttl") and one.expires_at):
+            life = timedelta(minutes=memory.metadata["ttl"])
+            if (memory.expires_at or now) < now + life * _RENEWED_BELOW:
+                with suppress(Rejected, NotFound):  # it has ended since it was read
+                    self._memory.revise(memory.memory_id, expires_at=now + life)
 
     def _put(self, op: base.PutOp) -> None:
         if op.value is None:
@@ -68,29 +102,38 @@ class ReverieStore(base.BaseStore):
         )
         text = "" if paths is False else "\n".join(parts).strip()
         prefixes = [_tag(op.namespace[:depth]) for depth in range(len(op.namespace) + 1)]
+        now, before = datetime.now(UTC), self._get(op.namespace, op.key)
+        metadata: dict[str, Any] = {
+            "namespace": list(op.namespace),
+            "key": op.key,
+            "value": op.value,
+        }
+        if before:
+            metadata["created_at"] = _fields(before)["created_at"].isoformat()
+        if op.ttl:
+            metadata["ttl"] = op.ttl
         self._memory.remember(
             text or f"[{op.key}]",
             memory_id=_id(op.namespace, op.key),
             tags=prefixes + [_INDEXED] * bool(text),
-            metadata={"namespace": list(op.namespace), "key": op.key, "value": op.value},
+            metadata=metadata,
+            expires_at=now + timedelta(minutes=op.ttl) if op.ttl else None,
         )
 
-    def _search(self, op: base.SearchOp) -> list[base.SearchItem]:
+    def _search(self, op: base.SearchOp) -> list[Memory]:
         tags, where = [_tag(op.namespace_prefix)], dict(_conditions("value", op.filter or {}))
-        wanted, found = op.offset + op.limit, {}
-        if op.query and wanted:
+        wanted, found = op.offset + op.limit, dict[str, Memory]()
+        if wanted and (query := as_query(op.query or "")):
             hits = self._memory.recall(
-                op.query, min(wanted, MAX_K), tags=[*tags, _INDEXED], where=where
+                query, min(wanted, MAX_K), tags=[*tags, _INDEXED], where=where
             )
             for reason in hits.degraded:  # a store's search has no place for it
                 logging.getLogger(__name__).warning("the search may be incomplete: %s", reason)
-            found = {
-                hit.memory_id: base.SearchItem(**_fields(hit), score=hit.score) for hit in hits
-            }
+            found = {hit.memory_id: hit for hit in hits}
         # With no query, or after the hits, come the other items in the order they were first put.
         others = self._each(wanted, tags, where)
         while len(found) < wanted and (memory := next(others, None)):
-            found.setdefault(memory.memory_id, base.SearchItem(**_fields(memory)))
+            found.setdefault(memory.memory_id, memory)
         return list(found.values())[op.offset :]
 
     def _namespaces(self, op: base.ListNamespacesOp) -> list[tuple[str, ...]]:
@@ -118,8 +161,10 @@ def _tag(prefix: tuple[str, ...]) -> str:
 
 
 def _fields(memory: Memory) -> dict[str, Any]:
-    own = memory.metadata
-    times = {"created_at": memory.ts, "updated_at": memory.ts}
+    """`occurred_at` is the time of the last put, since a renewal leaves it as it is."""
+    own, updated = memory.metadata, memory.occurred_at
+    created = datetime.fromisoformat(own["created_at"]) if "created_at" in own else updated
+    times = {"created_at": created, "updated_at": updated}
     return {"namespace": tuple(own["namespace"]), "key": own["key"], "value": own["value"]} | times
 
 

@@ -17,7 +17,8 @@ from mcp.client.streamable_http import streamable_http_client
 from reverie.protocol.writes import Remember
 from reverie_services import SERVICES
 from reverie_services.cli.local import instance
-from reverie_services.gateway import guard
+from reverie_services.gateway import documents, guard
+from reverie_services.gateway.app import Gateway
 from servers import REVERIE, cli, services
 
 EVERY_FIELD = {
@@ -173,6 +174,13 @@ async def test_points_keep_their_places_as_time_moves(url, http):
     assert (len(sample["nodes"]), sample["sampled"], sample["total"]) == (5, True, len(places[0]))
 
 
+async def test_the_schema_has_every_route(bus):
+    described = documents.openapi()["paths"]
+    for route in Gateway(bus, None)._app.routes:
+        path = route.path.replace(":path", "").replace("{verb}", "recall")
+        assert path in described or path in ("/", "/page")
+
+
 async def test_schemathesis_finds_no_server_error(url, http):
     command = [shutil.which("schemathesis", path=os.path.dirname(sys.executable)), "run"]  # noqa: PTH120
     command += [f"{http.base_url}/openapi.json", "--checks", "not_a_server_error", "--seed", "1"]
@@ -193,7 +201,7 @@ async def use_the_tools(session, **agent):
     assert (
         tools["recall"].annotations.read_only_hint and tools["forget"].annotations.destructive_hint
     )
-    assert "erase" in tools["forget"].description and len(tools) == 8
+    assert "erase" in tools["forget"].description and len(tools) == 9
 
     async def call(name, **fields):
         return await session.call_tool(name, fields | agent)
@@ -217,9 +225,9 @@ async def test_mcp_over_stdio_starts_its_own_instance(tmp_path):
     folder = tmp_path / "own"
     printed = await cli("", "mcp", "--agent", "ada", "--data-dir", folder, "--print-config")
     config = json.loads(printed.stdout)["mcpServers"]["reverie"]
-    environment = {k: v for k, v in os.environ.items() if k != "REVERIE_NATS_URL"}
+    assert config["env"]["NATS_SERVER_BIN"].startswith("/")
     try:
-        async with mcp.Client(mcp.StdioServerParameters(**config, env=environment)) as session:
+        async with mcp.Client(mcp.StdioServerParameters(**config)) as session:
             assert not (found := instance.running(folder)) or not found.ready
             await use_the_tools(session)
         assert instance.running(folder).ready

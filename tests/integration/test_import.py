@@ -6,8 +6,9 @@ import pytest
 import reverie
 from reverie_engine.embedding.embedder import Embedder
 from reverie_engine.importing import SAMPLE
+from reverie_engine.importing.formats import Source
 from reverie_engine.importing.reader import EventReader
-from reverie_services.cli import uploading
+from reverie_services.cli.importing import uploading
 from servers import LocalNats, cli, eventually, free_port, services
 
 UNDO = "To undo this, and all that follows it: reverie rollback --to-seq 0 --agent ada\n"
@@ -91,7 +92,9 @@ def embedding_allowed(monkeypatch):
 async def upload(client, path):
     tally = uploading.ImportReport()
     with path.open("rb") as file:
-        await uploading.Upload(client, path.name, file, tally).run(iter(EventReader(file)))
+        sending = uploading.Upload(client, tally)
+        await sending.send(path.name, iter(EventReader(Source(file))), file)
+        await sending.finish()
     return tally
 
 

@@ -1,10 +1,18 @@
 import asyncio
+import itertools
 from typing import TypedDict
 
 import pytest
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 from langgraph.graph import StateGraph
 from langgraph.store.base import BaseStore, GetOp, PutOp
 from langgraph.store.memory import InMemoryStore
+from langmem import (
+    create_manage_memory_tool,
+    create_memory_store_manager,
+    create_search_memory_tool,
+)
 
 from reverie.langgraph import ReverieStore
 
@@ -75,3 +83,42 @@ async def test_it_searches_by_meaning_inside_a_graph(store):
     for said in ("I play the cello", "My sister is a pilot"):
         await graph.ainvoke({"said": said})
     assert (await graph.ainvoke({"said": "music"}))["found"] == [("I play the cello", True)]
+
+
+async def test_an_item_keeps_its_creation_time_and_any_query_will_do(store):
+    await store.aput(("a",), "k", {"text": "Ada rows"})
+    first = await store.aget(("a",), "k")
+    for text in ("Ada sculls", "Ada sails"):
+        await store.aput(("a",), "k", {"text": text})
+    for query in ("", "  ", "boats " * 5000):
+        (item,) = await store.asearch(("a",), query=query)
+        assert item.created_at == first.created_at < item.updated_at
+
+
+async def test_an_item_lives_for_its_ttl_after_it_was_last_read(store):
+    for key in ("read", "peeked"):
+        await store.aput(("a",), key, {"v": 1}, ttl=3 / 60)
+    await asyncio.sleep(1.5)
+    read = await store.aget(("a",), "read")
+    await store.aget(("a",), "peeked", refresh_ttl=False)
+    await asyncio.sleep(1.6)
+    (left,) = await store.asearch(("a",))
+    assert (left.key, left.updated_at) == ("read", read.updated_at)
+
+
+async def test_with_langmem(store):
+    class Scripted(GenericFakeChatModel):
+        def bind_tools(self, tools, **options):
+            return self
+
+    def answers():
+        call = {"name": "Memory", "args": {"content": "Ada keeps bees"}, "id": "1"}
+        yield AIMessage("", tool_calls=[call])
+        yield from itertools.repeat(AIMessage("Nothing more"))
+
+    place = {"namespace": ("memories",), "store": store}
+    manager = create_memory_store_manager(Scripted(messages=answers()), **place)
+    await manager.ainvoke({"messages": [{"role": "user", "content": "I keep bees. " * 2000}]})
+    await create_manage_memory_tool(**place).ainvoke({"content": "Ada is vegan"})
+    found = await create_search_memory_tool(**place).ainvoke({"query": "honey", "limit": 1})
+    assert "Ada keeps bees" in found and len(await store.asearch(("memories",))) == 2

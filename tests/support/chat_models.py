@@ -12,6 +12,7 @@ class ChatModel:
 
     def __init__(self):
         self.answer = lambda data: NOTHING
+        self.outputs = []  # for the Responses API, one for each request
         self.requests = []  # of headers and bodies
 
     def __enter__(self):
@@ -21,11 +22,17 @@ class ChatModel:
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 model.requests.append((self.headers, body))
+                if self.path.endswith("/responses"):
+                    self.send(200, {"id": "r", "output": model.outputs.pop(0)})
+                    return
                 answer = model.answer(json.loads(body["messages"][-1]["content"]))
                 text = answer if isinstance(answer, str) else json.dumps(answer)
                 reply = {"choices": [{"message": {"role": "assistant", "content": text}}]}
                 reply["usage"] = {"prompt_tokens": 100, "completion_tokens": 10}
-                self.send_response(answer if isinstance(answer, int) else 200)
+                self.send(answer if isinstance(answer, int) else 200, reply)
+
+            def send(self, status, reply):
+                self.send_response(status)
                 self.send_header("Content-Type", "application/json")
                 self.end_headers()
                 self.wfile.write(json.dumps(reply).encode())
@@ -47,3 +54,16 @@ class ChatModel:
 def numbers(data, *words):
     """The number of the first memory that has each word."""
     return [next(one["n"] for one in data["memories"] if word in one["text"]) for word in words]
+
+
+def output_saying(text):
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return [
+        {
+            "type": "message",
+            "id": "m",
+            "role": "assistant",
+            "status": "completed",
+            "content": content,
+        }
+    ]

@@ -1,18 +1,23 @@
 """The manual's examples run."""
 
 import asyncio
+import json
+import os
 import re
 import shlex
 import subprocess
 import sys
+import zipfile
+from pathlib import Path
 
 import pytest
 
+from chat_models import output_saying
 from paths import ROOT
 from reverie.protocol.verb import AdminVerb
 from reverie.protocol.verbs import VERBS
 from reverie_services import SERVICES
-from servers import cli, services
+from servers import cli, needs, run_cleanly, services
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a second server, a rule, a client or a terminal of their own, and have their own tests.
@@ -23,7 +28,8 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-async def test_every_example(url, tmp_path, monkeypatch):
+async def test_every_example(url, tmp_path, monkeypatch, openai_model):
+    openai_model.outputs = [output_saying("Nice.")]
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("REVERIE_NATS_URL", url)
     printed, seq = [], ""
@@ -37,6 +43,42 @@ async def test_every_example(url, tmp_path, monkeypatch):
             for code in blocks(page, "python"):
                 await asyncio.to_thread(subprocess.run, [sys.executable, "-c", code], check=True)
     assert "Lisbon" in printed[1] and "Porto" in printed[2] and len(printed) > 15
+
+
+async def test_the_ways_to_import(url, memory, tmp_path):
+    message = {"author": {"role": "user"}, "content": {"parts": ["I row"]}}
+    with zipfile.ZipFile(tmp_path / "chatgpt-export.zip", "w") as export:
+        export.writestr(
+            "conversations.json", json.dumps([{"mapping": {"a": {"message": message}}}])
+        )
+    files = {
+        ".claude/projects/app/s.jsonl": '{"type": "user", "message": {"content": "Use Nomad"}}',
+        "vault/Bo.md": "- Likes tea",
+        "memory.jsonl": '{"name": "Cy", "entityType": "cat", "observations": ["Is grey"]}',
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    variables = os.environ | {"HOME": str(tmp_path), "PATH": path, "REVERIE_NATS_URL": url}
+    (script,) = blocks(ROOT / "docs" / "import.md", "sh")
+    await asyncio.to_thread(run_cleanly, "sh", "-ec", script, cwd=tmp_path, env=variables)
+    copied = {one.content for one in (await memory.agent("copy").list()).memories}
+    assert copied >= {"I row", "Use Nomad", "Bo: Likes tea", "Cy (cat): Is grey"}
+
+
+async def test_the_typescript_example(http, tmp_path):
+    (code,) = blocks(ROOT / "docs" / "integrations.md", "typescript")
+    (tmp_path / "main.mts").write_text(code.replace("http://127.0.0.1:8420", str(http.base_url)))
+    packages = "openapi-typescript@7.13.0", "openapi-fetch@0.17.0", "typescript@5.9.3"
+    for command in (
+        [needs("npm"), "install", "--prefix", ".", *packages],
+        ["npx", "openapi-typescript", f"{http.base_url}/openapi.json", "-o", "reverie.ts"],
+        ["npx", "tsc", "--strict", "--module", "nodenext", "--target", "es2022", "main.mts"],
+        ["node", "main.mjs"],
+    ):
+        printed = await asyncio.to_thread(run_cleanly, *command, cwd=tmp_path)
+    assert printed == "I keep bees\n"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reverie import InvalidInput
+from reverie_engine.importing.formats import Source
 from reverie_engine.importing.reader import EventReader, ReadyEvent
-from reverie_engine.importing.rows import MAX_ROW_CHARACTERS, BadRow
+from reverie_engine.importing.rows import MAX_ITEM_BYTES, MAX_ROW_CHARACTERS, BadRow
 
 ROWS = [
     {"memory_id": "7", "content": "Café, black", "ts": "2026-01-15T09:30:00Z", "importance": 0.8}
@@ -36,9 +37,10 @@ RESPELLED = (
 )
 
 
-def reader_of(data, **options):
+def reader_of(data, encoding=None, **options):
     data = data.encode() if isinstance(data, str) else data
-    return EventReader(io.BufferedReader(io.BytesIO(data)), **options)
+    source = Source(io.BufferedReader(io.BytesIO(data)), encoding=encoding)
+    return EventReader(source, **options)
 
 
 def read(data, **options):
@@ -228,20 +230,21 @@ def test_unknown_fields_are_ignored_and_named():
 
 
 @pytest.mark.parametrize(
-    ("before", "filler", "after", "cause"),
+    ("before", "filler", "after", "limit"),
     [
-        ('{"content": "', "x", '"}\n{"content": "b"}', "longer than"),
-        ('content\n"', "x" * 99 + "\n", '"\nb\n', "longer than"),
-        ('[{"content": "', "x", '"}]', "longer than"),
+        ('{"content": "', "x", '"}\n{"content": "b"}', MAX_ITEM_BYTES),
+        ('content\n"', "x" * 99 + "\n", '"\nb\n', 8 * MAX_ROW_CHARACTERS),
+        ('[{"content": "', "x", '"}]', MAX_ITEM_BYTES),
     ],
+    ids=["lines", "table", "array"],
 )
-def test_an_oversized_row_is_refused_without_being_held(before, filler, after, cause):
-    reader = reader_of(before + filler * (20 * MAX_ROW_CHARACTERS // len(filler)) + after)
+def test_an_oversized_row_is_refused_without_being_held(before, filler, after, limit):
+    reader = reader_of(before + filler * (3 * limit // len(filler)) + after)
     tracemalloc.start()
     bad, *rest = reader
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert cause in bad.reason and peak < 10 * MAX_ROW_CHARACTERS
+    assert "longer than" in bad.reason and peak < 2 * limit
     assert [json.loads(row.data)["content"] for row in rest] == ["b"] * ("b" in after)
 
 
@@ -274,3 +277,13 @@ def test_a_damaged_file_gives_only_events_and_reasons(text, edits):
 def test_a_row_of_totals_is_no_memory():
     events, errors = read("content,ts,importance\nTotal,2026-01-15,0.4\nTotal,,0.4\n")
     assert len(events) == 1 and "row of totals" in errors[3]
+
+
+def test_other_dates_settle_the_order_of_day_and_month():
+    def months(*days):
+        events, errors = read("content,ts\n" + "".join(f"x,{day}\n" for day in days))
+        return [event["ts"][5:7] for event in events], len(errors)
+
+    assert months("03.02.2026", "04.05.2026", "15.01.2026") == (["02", "05", "01"], 0)
+    assert months("1/15/2026", "3/2/2026") == (["01", "03"], 0)
+    assert months("15/1/2026", "3/2/2026", "1/15/2026") == (["01", "01"], 1)

@@ -2,6 +2,7 @@
 
 import argparse
 
+from reverie.protocol.ids import checked_agent
 from reverie_services import SERVICES
 from reverie_services.cli.options import Commands, add_agent, add_command, add_group, time_text
 
@@ -31,10 +32,16 @@ def add_running(commands: Commands) -> None:
 
 
 def add_files(commands: Commands) -> None:
-    summary = "Load memories from JSON Lines, JSON, CSV or .hrm files"
-    parser = add_command(commands, "import", summary, "importing.run")
-    add_agent(parser)
-    parser.add_argument("files", nargs="*", metavar="FILE", help="- or none for standard input")
+    summary = "Load memories from chat exports, transcripts, notes, JSON, CSV or .hrm files"
+    parser = add_command(commands, "import", summary, "importing.command.run")
+    add_agent(parser, required=False)
+    meaning = "a file or a folder; - or none for standard input"
+    parser.add_argument("files", nargs="*", metavar="FILE", help=meaning)
+    parser.add_argument(
+        "--format", type=str.lower, help="such as chatgpt or text; default: a guess"
+    )
+    meaning = "show the format, the counts and the first rows, and store nothing"
+    parser.add_argument("--dry-run", action="store_true", help=meaning)
     parser.add_argument("--sample", action="store_true", help="load six months of Ada's memories")
     parser.add_argument("--encoding", metavar="NAME", help="such as cp1252; default UTF-8")
     parser.add_argument("--date-order", choices=("dmy", "mdy"), help="how to read 01/02/2026")
@@ -110,10 +117,11 @@ def add_evaluations(commands: Commands) -> None:
 
 def add_integrations(commands: Commands) -> None:
     summary = "Serve an agent's memory to an MCP client over standard input and output"
-    mcp = add_command(commands, "mcp", summary, "mcp_stdio.run", prints=False)
-    add_agent(mcp)
-    mcp.add_argument("--print-config", action="store_true", help="print the client's settings")
-    mcp.add_argument("--data-dir", metavar="D", help="of the local instance, if no URL is given")
+    _add_launched(commands, "mcp", summary, "mcp_stdio.run")
+    summary = "Give Claude Code memory: as its hook, add a pack to each prompt and store each turn"
+    hook = _add_launched(commands, "hook", summary, "hook.run")
+    hook.add_argument("--max-tokens", type=int, default=600, help="of a pack; default 600")
+    hook.add_argument("--timeout", type=float, metavar="S", help="seconds to wait for a pack")
 
     group = add_group(commands, "token", "Manage the tokens of the HTTP gateway")
 
@@ -135,6 +143,23 @@ def add_integrations(commands: Commands) -> None:
     auth.add_argument("--agent", action="append", default=[], help="give this agent a user")
     auth.add_argument("--user", action="append", default=[], help="the same, by any other name")
     auth.add_argument("--out", metavar="FILE", default="auth.conf", help="default: auth.conf")
+
+
+def _add_launched(commands: Commands, name: str, summary: str, run: str) -> argparse.ArgumentParser:
+    """A command that another program starts."""
+    parser = add_command(commands, name, summary, run, prints=False)
+    add_agent(parser)
+    parser.add_argument(
+        "--also",
+        action="extend",
+        type=lambda names: [checked_agent(name) for name in names.split(",")],
+        default=[],
+        help="agents that share with this one, to search too",
+    )
+    parser.add_argument("--print-config", action="store_true", help="print that program's settings")
+    parser.add_argument("--data-dir", metavar="D", help="of the local instance, if no URL is given")
+    parser.add_argument("--secrets", metavar="FILE", help="as --print-config wrote it")
+    return parser
 
 
 def _add_time(parser: argparse.ArgumentParser, flag: str, meaning: str) -> None:

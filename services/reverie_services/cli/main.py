@@ -8,14 +8,19 @@ import sys
 
 from reverie.protocol.errors import InvalidInput, ReverieError
 from reverie_engine.text.quoting import printable
-from reverie_services.cli import commands, verbs
+from reverie_services.cli import commands
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(*, for_hook: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="reverie", description="Long-term memory for AI agents.", allow_abbrev=False
     )
     listed = parser.add_subparsers(required=True, metavar="COMMAND")
+    if for_hook:  # which runs before each prompt, and has no time for the others
+        commands.add_integrations(listed)
+        return parser
+    from reverie_services.cli import verbs
+
     commands.add_running(listed)
     verbs.register(listed)
     commands.add_files(listed)
@@ -27,8 +32,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main() -> None:
+    is_hook = sys.argv[1:2] == ["hook"]
     try:
-        arguments = build_parser().parse_args()
+        arguments = build_parser(for_hook=is_hook).parse_args()
         outcome = arguments.run(arguments)
         status = asyncio.run(outcome) if inspect.iscoroutine(outcome) else outcome
         sys.stdout.flush()
@@ -40,4 +46,6 @@ def main() -> None:
         status = 2 if isinstance(error, InvalidInput) else 1
     except KeyboardInterrupt:
         status = 130
-    sys.exit(status)
+    except SystemExit as refusal:  # argparse's
+        status = refusal.code
+    sys.exit(1 if is_hook and status == 2 else status)  # 2 would block the user's prompt

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import json
-import sys
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -13,8 +12,8 @@ from reverie import Client, InvalidInput, Unavailable, connect
 from reverie.client.tasks import abandon
 from reverie.environment import chosen_url
 from reverie.protocol.verb import Verb
-from reverie_engine import settings
-from reverie_engine.serving.mcp_tools import tool_server
+from reverie_engine.serving.mcp_tools.server import tool_server
+from reverie_services.cli import launching
 from reverie_services.cli.options import chosen_agent
 
 
@@ -55,22 +54,14 @@ class Backend:
 
 async def run(arguments: argparse.Namespace) -> None:
     if arguments.print_config:
-        print(json.dumps(_config(arguments), indent=2))
+        command, variables = launching.command_for("mcp", arguments)
+        entry = {"command": command[0], "args": command[1:], "env": variables}
+        print(json.dumps({"mcpServers": {"reverie": entry}}, indent=2))
         return
+    launching.load_secrets(arguments)
     async with AsyncExitStack() as stack:
         backend = Backend(arguments, stack)
         stack.callback(backend.stop)
-        server = tool_server(backend.client, names_agent=lambda _: True)
+        server = tool_server(backend.client, lambda _: True, lambda _: arguments.also)
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
-
-
-def _config(arguments: argparse.Namespace) -> dict[str, Any]:
-    """With the interpreter's full path, since a desktop client does not have the shell's PATH."""
-    command = ["-P", "-m", "reverie_services", "mcp", "--agent", chosen_agent(arguments)]
-    if arguments.data_dir or settings.chosen_data_dir():
-        command += ["--data-dir", str(settings.data_dir(arguments.data_dir))]
-    server: dict[str, Any] = {"command": sys.executable, "args": command}
-    if url := chosen_url(arguments.nats_url):
-        server["env"] = {"REVERIE_NATS_URL": url}
-    return {"mcpServers": {"reverie": server}}

@@ -16,9 +16,9 @@ from reverie.protocol.fields import Field, fields_of
 from reverie.protocol.verb import AdminVerb, Verb
 from reverie.protocol.verbs import READ_VERBS, VERBS
 from reverie.protocol.writes import Selection, Written
-from reverie_engine.importing import spellings
 from reverie_engine.log.bus import open_bus
 from reverie_engine.serving.status import service_status
+from reverie_engine.text import spellings
 from reverie_services.cli import undoing
 from reverie_services.cli.options import (
     Commands,

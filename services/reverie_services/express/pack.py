@@ -14,6 +14,7 @@ from reverie.protocol.views import Viewpoint
 from reverie.protocol.worlds import Rule
 from reverie_engine.text import terms
 from reverie_engine.text.quoting import json_text
+from reverie_engine.text.tokens import tokens
 from reverie_engine.zones import in_zone
 
 _IDENTITY = "Who this is:"
@@ -21,20 +22,11 @@ _RULES = "Approved rules:"
 _STANDING = "Standing preferences, as they were stated:"
 _UPCOMING = "Coming up:"
 _SPECULATION = "Speculation. None of this has happened:"
-_PIECE = re.compile(r"[A-Za-z]{1,6}|\d{1,2}|\S|\n")
-_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}")  # whose letters make no words
 _LEAST_CLIPPED_TOKENS = 16
 _LEAST_SHARE = 40  # tokens: below this, fewer rows are better than shorter ones
 _PASSAGE_WORTH = 1.5  # in words that are shared with the query
 
 Key = tuple[str | None, str | None]  # two agents may use one id
-
-
-def tokens(text: str) -> int:
-    """An estimate that is above what common tokenizers count for ordinary text."""
-    size = len(text.encode())
-    pieces = len(_PIECE.findall(text)) + len(_UUID.findall(text)) * 8
-    return max(pieces + (size - len(text)) // 2, -(-size * 2 // 7))
 
 
 def key_of(row: Expressed) -> Key:

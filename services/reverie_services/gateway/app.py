@@ -23,7 +23,7 @@ from reverie.protocol.errors import InvalidInput, NotFound, ReverieError
 from reverie.protocol.ids import agent_for, checked_agent
 from reverie.protocol.verb import Verb
 from reverie_engine.log.bus import Bus
-from reverie_engine.serving.mcp_tools import Context, tool_server
+from reverie_engine.serving.mcp_tools.server import Context, tool_server
 from reverie_services.gateway import documents, failures, files
 from reverie_services.gateway.guard import Guard, read_body
 from reverie_services.gateway.metrics import Metrics, statuses
@@ -58,7 +58,9 @@ class Gateway:
     def __init__(self, bus: Bus, guard: Guard) -> None:
         self._bus, self._guard = bus, guard
         self._files, self._metrics = files.Files(), Metrics()
-        tools = tool_server(self._mcp_client, lambda context: bool(_agent_in_url(context)))
+        tools = tool_server(
+            self._mcp_client, lambda context: bool(_agent_in_url(context)), _also_in_url
+        )
         tools.middleware.append(failures.mcp_middleware)
         self._mcp = StreamableHTTPSessionManager(
             tools, json_response=True, stateless=True, max_request_body_size=bus.max_payload
@@ -189,8 +191,8 @@ class Gateway:
         """
         ready = {status.service: status.ready for status in await statuses(self._bus)}
         ok = ready["recall"]
-        details = {"services": ready} if self._guard.admits(request) else {}
-        return _json({"ok": ok, **details}, 200 if ok else 503)
+        health = documents.Health(ok, ready if self._guard.admits(request) else {})
+        return _json(health, 200 if ok else 503)
 
     async def _prometheus(self, request: Request) -> Response:
         self._guard.grant(request).check("*", "read")
@@ -210,3 +212,8 @@ class Gateway:
 def _agent_in_url(context: Context) -> str | None:
     agent: str | None = context.request.query_params.get("agent") if context.request else None
     return agent
+
+
+def _also_in_url(context: Context) -> list[str]:
+    given = context.request.query_params.getlist("also") if context.request else []
+    return [name for names in given for name in names.split(",") if name]

@@ -17,7 +17,7 @@ from starlette.responses import Response
 
 from reverie.protocol.errors import ReverieError, Unauthorized, whereabouts
 from reverie.protocol.verb import ErrorBody, Failure
-from reverie_engine.serving.mcp_tools import Context
+from reverie_engine.serving.mcp_tools.server import Context
 
 _INTERNAL = ErrorBody(ReverieError.code, "internal error; see the gateway's log")
 

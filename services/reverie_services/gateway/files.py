@@ -9,6 +9,7 @@ from typing import Any
 from reverie.protocol.decoding import decode
 from reverie.protocol.errors import Damaged, InvalidInput, NotFound
 from reverie.protocol.verbs import READ_VERBS, VERBS
+from reverie_services.gateway.documents import OpenedFile
 
 MAX_BYTES = 128 << 20
 _KEPT = 3
@@ -19,17 +20,17 @@ class Files:
         self._by_id: dict[str, Any] = {}
         self._worker = ThreadPoolExecutor(1, "files")  # an HRM is not for two threads at once
 
-    async def open(self, data: bytes) -> dict[str, str]:
+    async def open(self, data: bytes) -> OpenedFile:
         """Its id is a hash of the file, so only someone who has the file can name it."""
 
-        def work() -> dict[str, str]:
+        def work() -> OpenedFile:
             from reverie_engine.storage.file_reads import HrmFile
 
             file_id = hashlib.sha256(data).hexdigest()[:32]
             file = self._by_id[file_id] = HrmFile(io.BytesIO(data), "the file")
             for oldest in list(self._by_id)[:-_KEPT]:
                 del self._by_id[oldest]
-            return {"id": file_id, "source": file.source}
+            return OpenedFile(file_id, file.source)
 
         try:
             return await asyncio.wrap_future(self._worker.submit(work))

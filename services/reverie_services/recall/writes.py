@@ -4,6 +4,7 @@ import uuid
 
 from msgspec import Struct
 
+from reverie.client.client import Client
 from reverie.protocol import events, paging
 from reverie.protocol.decoding import convert, decode
 from reverie.protocol.errors import InvalidInput, Rejected, in_doubt_if
@@ -11,10 +12,12 @@ from reverie.protocol.ids import default_memory_id
 from reverie.protocol.reads import Recall
 from reverie.protocol.times import format_time, now
 from reverie.protocol.upkeep import Readers, Share
-from reverie.protocol.views import MAX_QUERY_BYTES
+from reverie.protocol.views import as_query
 from reverie.protocol.writes import (
     Append,
     Appended,
+    Applied,
+    EventIds,
     Remember,
     RememberMany,
     Supersede,
@@ -49,7 +52,7 @@ class Writes:
         count, event.similar = event.similar, 0  # which is no part of the event
         written = await self.revise(agent, event)
         if count:
-            query = event.content.strip().encode()[:MAX_QUERY_BYTES].decode(errors="ignore")
+            query = as_query(event.content)
             earlier = Recall(
                 query, count + _SPARE_HITS, as_of_seq=written.seq - 1, at=format_time(now())
             )
@@ -71,6 +74,8 @@ class Writes:
 
     async def remember_many(self, agent: str, many: RememberMany) -> WrittenMany:
         """All are checked before any is stored."""
+        if any(memory.role for memory in many.memories):
+            many = await Client(self._live.bus, agent).with_turns(many)
         many.event_id = many.event_id or str(uuid.uuid4())
         many.name_events()
         hrm = await self._live.fresh(agent)
@@ -128,6 +133,11 @@ class Writes:
             rejected=dict(sorted(rejected.items())),
             seq=(await self._live.agents.hrm(agent)).progress.seq,
         )
+
+    async def applied(self, agent: str, request: EventIds) -> Applied:
+        hrm = await self._live.fresh(agent)
+        known = {name: seq for name in request.event_ids if (seq := hrm.applied_at(name))}
+        return Applied(list(known), [name for name, seq in known.items() if seq < 0])
 
     async def share(self, agent: str, request: Share) -> Readers:
         if request.readers is not None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import sys
 import time
 import uuid
 from asyncio import FIRST_COMPLETED
@@ -15,6 +16,7 @@ import msgspec
 from msgspec import Struct
 from nats.aio.msg import Msg
 
+from reverie.client import chats
 from reverie.client.connection import Connection
 from reverie.client.credentials import Credentials
 from reverie.client.sending import checked, encode
@@ -24,6 +26,7 @@ from reverie.protocol import paging, subjects
 from reverie.protocol.errors import BY_CODE, Busy, ReverieError, TimedOut, Unavailable, in_doubt_if
 from reverie.protocol.events import MAX_ID
 from reverie.protocol.ids import USER_HEADER, agent_for, derived_id
+from reverie.protocol.messages import as_message
 from reverie.protocol.verb import AdminVerb, Failure, R, Verb
 from reverie.protocol.verbs import VERBS, Verbs
 from reverie.protocol.writes import MAX_BATCH, RememberMany, Selection, WrittenMany
@@ -83,6 +86,8 @@ class Client(Verbs):
 
     async def _remember_in_parts(self, request: RememberMany) -> WrittenMany:
         """Every part is checked before the first is stored."""
+        if any(map(_is_message, request.memories)):
+            request = await self.with_turns(_typed(request))
         parts = _parts(request, self.connection.max_payload)
         if len(parts) > 1:
             await self._check(parts)
@@ -94,6 +99,18 @@ class Client(Verbs):
             written.seq = max(written.seq, reply.seq)
             written.queued |= reply.queued
         return written
+
+    async def with_turns(self, request: RememberMany) -> RememberMany:
+        """The request with its messages made into memories."""
+        memories = chats.turns_among(request.memories)
+        conversation = None
+        if opening := chats.opening_of(memories):
+            conversation = chats.name_of(opening)
+            with suppress(*(() if self.spool is None else (Unavailable, Busy))):
+                asker = self if self.spool is None else self._hasty()
+                conversation = await chats.conversation_of(asker, opening)
+        chats.settle(memories, conversation)
+        return msgspec.structs.replace(request, memories=memories)
 
     async def _check(self, parts: list[RememberMany]) -> None:
         for part in parts:
@@ -180,6 +197,16 @@ class Client(Verbs):
         value = quote(self.user)
         fits = body_size + len(value) + _HEADER_BYTES <= self.connection.max_payload
         return {USER_HEADER: value} if fits else None
+
+
+def _is_message(item: object) -> bool:
+    return isinstance(item, dict) and as_message(item) is not None
+
+
+def _typed(request: RememberMany) -> RememberMany:
+    parts = _parts(request, sys.maxsize)
+    memories = [memory for part in parts for memory in checked(part, sys.maxsize).memories]
+    return msgspec.structs.replace(request, memories=memories)
 
 
 def _parts(request: RememberMany, max_payload: int) -> list[RememberMany]:

@@ -1,6 +1,7 @@
 """JSON from any client to a typed value, with null and "" read as an absent field.
 
-A struct lists in `NEVER_EMPTY` the fields in which "" is more likely a mistake.
+A struct lists in `NEVER_EMPTY` the fields in which "" is more likely a mistake. With a method
+`adapted`, it takes other shapes too.
 """
 
 from collections.abc import Callable
@@ -54,6 +55,7 @@ def _without_absent(value: object, shape: inspect.Type) -> object:
         return [_without_absent(item, shape.item_type) for item in value]
     if isinstance(shape, inspect.StructType) and isinstance(value, dict):
         fields = _fields(shape.cls)
+        value = cast(dict[str, Any], getattr(shape.cls, "adapted", dict)(value))
         for name in getattr(shape.cls, "NEVER_EMPTY", ()):
             if value.get(name) == "":
                 raise InvalidInput(f"{name} is empty; give it a value, or leave it out")

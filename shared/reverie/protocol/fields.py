@@ -15,15 +15,16 @@ class Field(Struct):
     kind: Kind
     description: str
     choices: tuple[object, ...]
+    required: bool
 
 
 def fields_of(struct: type[Struct]) -> list[Field]:
     shape = inspect.type_info(struct)
     assert isinstance(shape, inspect.StructType)
-    return [_field(field.name, field.type) for field in shape.fields]
+    return [_field(field.name, field.type, field.required) for field in shape.fields]
 
 
-def _field(name: str, shape: inspect.Type) -> Field:
+def _field(name: str, shape: inspect.Type, required: bool) -> Field:
     """Of a union, the first type counts."""
     description = ""
     while isinstance(shape, inspect.Metadata | inspect.UnionType):
@@ -33,7 +34,7 @@ def _field(name: str, shape: inspect.Type) -> Field:
         else:
             shape = shape.types[0]
     kind = "time" if name in _TIMES else "embedding" if name == "embedding" else _kind(shape)
-    return Field(name, kind, description, getattr(shape, "values", ()))
+    return Field(name, kind, description, getattr(shape, "values", ()), required)
 
 
 def _kind(shape: inspect.Type) -> Kind:

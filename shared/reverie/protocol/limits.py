@@ -47,3 +47,11 @@ def check_content(content: str) -> None:
 def _check_size(size: int, field: str, limit: int) -> None:
     if size > limit:
         raise InvalidInput(f"{field} is {size:,} bytes as JSON; the limit is {limit // 1024} KiB")
+
+
+def pieces_of(text: str) -> list[str]:
+    """The text whole, or if a memory cannot hold it, in pieces that one can."""
+    if len(msgspec.json.encode(text)) <= MAX_CONTENT_BYTES:
+        return [text]
+    size = MAX_CONTENT_BYTES // 6
+    return [text[start : start + size] for start in range(0, len(text), size)]

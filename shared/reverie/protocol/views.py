@@ -88,3 +88,11 @@ class Viewpoint(Struct):
 
     seq: int
     at: datetime
+
+
+def as_query(text: str) -> str:
+    """Any text within a query's limit. Of a long one that is both ends, where people ask."""
+    data, half = text.strip().encode(errors="replace"), MAX_QUERY_BYTES // 2 - 1
+    if len(data) > MAX_QUERY_BYTES:
+        data = data[:half] + b" " + data[-half:]
+    return data.decode(errors="ignore")

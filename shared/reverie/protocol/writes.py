@@ -1,6 +1,6 @@
 """The verbs that store and end memories."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Raw, Struct
 
@@ -8,6 +8,7 @@ from reverie.protocol import events, times
 from reverie.protocol.errors import InvalidInput
 from reverie.protocol.events import EventId, Id, Time
 from reverie.protocol.ids import derived_id
+from reverie.protocol.messages import as_message, why_left_out
 from reverie.protocol.reads import Hit
 from reverie.protocol.verb import Request, Verb
 from reverie.protocol.views import Filters, LogPosition
@@ -36,8 +37,26 @@ class Revise(events.ReviseEvent, forbid_unknown_fields=True):
         _fix_expiry(self)
 
 
+class MemoryOrMessage(Remember):
+    content: Annotated[str, Meta(description="the text")] = ""
+    role: Annotated[Id | None, Meta(description="makes it a message of a chat")] = None
+
+    @classmethod
+    def adapted(cls, item: dict[str, Any]) -> dict[str, Any]:
+        """A message may have its text in parts, and fields of its provider's own."""
+        if (message := as_message(item)) is None:
+            return item
+        return {name: value for name, value in message.items() if name in cls.__struct_fields__}
+
+    def check(self) -> None:
+        if not (self.role and why_left_out(self.role, self.content)):
+            super().check()
+        if not (self.role or self.content):
+            raise InvalidInput("content is missing")
+
+
 class RememberMany(Request):
-    memories: Annotated[list[Remember], Meta(max_length=MAX_BATCH)]
+    memories: Annotated[list[MemoryOrMessage], Meta(max_length=MAX_BATCH)]
     event_id: EventId = None
     dry_run: Annotated[bool, Meta(description="check them, and store nothing")] = False
     offset: Annotated[LogPosition, Meta(description="the first one's index in a longer list")] = 0
@@ -130,11 +149,23 @@ class Ended(Struct, omit_defaults=True):
     queued: bool = False
 
 
+class EventIds(Request):
+    event_ids: list[Id]
+
+
+class Applied(Struct):
+    applied: list[str]
+    erased: list[str]  # of those
+
+
 class WriteVerbs:
     remember = Verb(Remember, Written, "Store a memory", "write")
-    remember_many = Verb(RememberMany, WrittenMany, "Store many memories", "write")
+    remember_many = Verb(
+        RememberMany, WrittenMany, "Store many memories, or a chat's messages", "write"
+    )
     revise = Verb(Revise, Written, "Change some fields of a memory", "write")
     supersede = Verb(Supersede, Superseded, "Mark a memory as outdated by another", "write")
     forget = Verb(Selection, Ended, "End memories, and keep their past", "write")
     erase = Verb(Selection, Ended, "Remove memories from all time", "erase")
     append = Verb(Append, Appended, "Store events of mixed kinds", "write")
+    applied = Verb(EventIds, Applied, "Tell which of these events the agent has had", "internal")

@@ -25,6 +25,17 @@ _ZONE_DECORATION = re.compile(r"(GMT|UTC) ?(?=[+-]\d)|(?<=[+-]\d{4}) \([A-Za-z ]
 _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 20))  # noqa: DTZ001
 
 
+def order_shown(value: object) -> DateOrder | Literal["either"] | None:
+    """The order of day and month in a date such as 13/02/2026; None for any other value."""
+    parts = _YEAR_LAST.search(value[:_MAX_CHARACTERS]) if isinstance(value, str) else None
+    if parts is None or len(parts[4]) == 2 or parts[1] == parts[3]:
+        return None
+    first, second = int(parts[1]), int(parts[3])
+    if max(first, second) > 31 or min(first, second) > 12:
+        return None
+    return "dmy" if first > 12 else "mdy" if second > 12 else "either"
+
+
 def time_text(value: object, field: str, order: DateOrder | None) -> object:
     """The time in RFC 3339 and UTC, or None if it is absent."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):

@@ -12,6 +12,7 @@ from reverie.protocol.events import KINDS, RESERVED_KINDS
 # Room for the largest valid event, even with every character of its text escaped.
 MAX_ROW_CHARACTERS = 2 << 20
 TOO_LONG = f"the row is longer than {MAX_ROW_CHARACTERS:,} characters"
+MAX_ITEM_BYTES = 32 << 20  # of one JSON value, which may be a whole conversation
 UNDECODABLE = (
     "the text is not in the expected encoding. Save the file as UTF-8, or name its encoding, "
     "such as --encoding cp1252 or --encoding utf-16"
@@ -21,11 +22,22 @@ UNDECODABLE = (
 class Row(Struct, gc=False):
     line: int  # where it starts
     fields: dict[str, Any]
+    # Of a turn whose chat has no name: the fields of that chat's first turns.
+    opening: list[dict[str, Any]] | None = None
 
 
 class BadRow(Struct, gc=False):
     line: int
     reason: str
+
+
+class LeftOut(Struct, gc=False):
+    """Something in the file that is no memory, to be counted in the report."""
+
+    what: str  # in the plural
+
+
+Read = Row | BadRow | LeftOut
 
 
 class Unreadable(InvalidInput):
@@ -51,15 +63,15 @@ def field_named(name: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _field_named(name: str) -> str | None:
-    return _FIELDS.get(_squeezed(name))
+    return _FIELDS.get(squeezed(name))
 
 
-def _squeezed(name: str) -> str:
+def squeezed(name: str) -> str:
     return re.sub(r"[\s_\ufeff-]", "", name).lower()
 
 
 _FIELDS = {"kind": "kind"} | {
-    _squeezed(field): field
+    squeezed(field): field
     for name, kind in KINDS.items()
     if name not in RESERVED_KINDS
     for field in kind.__struct_fields__

@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from reverie.protocol.errors import InvalidInput
 from reverie.protocol.limits import MAX_METADATA_DEPTH
-from reverie_engine.importing import rows, spellings
+from reverie_engine.importing import rows
 from reverie_engine.importing.rows import BadRow, Row, Unreadable, as_utf8, field_named
+from reverie_engine.text import spellings
 
 _SEPARATORS = ",;\t|"
 _MAX_HEADER_CHARACTERS = 1 << 16
@@ -41,6 +42,12 @@ def find_header(head: list[str]) -> Header | None:
             if fields & {"content", "memory_id"} and len(fields) > most:
                 best, most = Header(number, separator, names), len(fields)
     return best
+
+
+def may_be_prose(header: Header) -> bool:
+    """As a sentence is that lists "content" among other things."""
+    wordy = any(len(name.split()) > 3 or name.endswith(".") for name in header.names)
+    return wordy and sum(map(bool, map(field_named, header.names))) == 1
 
 
 def from_table(lines: Iterator[str], header: Header) -> Iterator[Row | BadRow]:

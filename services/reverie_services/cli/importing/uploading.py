@@ -2,7 +2,6 @@
 
 import asyncio
 import io
-import itertools
 import os
 import time
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from reverie_engine.importing.rows import BadRow
 from reverie_services.cli.progress import bar
 
 _BATCH_ROWS = 256  # so few that other agents' requests get their turn
+_BATCH_BYTES = 4 << 20
 _STRIDE_ROWS = 2048  # the service is never more than two strides behind
 _ERRORS_KEPT = 1000
 _FRAMING_BYTES = 1024  # around an event, in a request and in the log
@@ -38,37 +38,52 @@ class ImportReport(Struct):
     seq: int = 0
     errors: list[RowError] = []  # the first of those that failed
     ignored: list[str] = []
+    revised: int = 0  # of the imported rows, edited notes
+    forgotten: int = 0  # and notes that have gone from their files
+    formats: dict[str, int] = {}  # how many files had each
+    left_out: dict[str, int] = {}
+    preview: list[Raw] = []  # of a dry run, the first events
+
+    def fail(self, file: str, rows: list[BadRow]) -> None:
+        self.failed += len(rows)
+        for row in sorted(rows, key=lambda row: row.line)[: _ERRORS_KEPT - len(self.errors)]:
+            self.errors.append(RowError(file, row.line, row.reason))
 
 
 class Upload:
-    def __init__(
-        self, client: Client, name: str, file: io.BufferedReader, report: ImportReport
-    ) -> None:
-        self._client, self._name, self._file, self._report = client, name, file, report
+    """Sends any number of files. `finish` waits for the last of their vectors."""
+
+    def __init__(self, client: Client, report: ImportReport) -> None:
+        self._client, self._report = client, report
         self._bar = bar("import", None, " rows")
         self._read = self._sent = 0
         self._stride_row = self._stride_seq = 0  # where the last stride ended
 
-    async def run(self, rows: Iterator[ReadyEvent | BadRow]) -> None:
+    async def send(
+        self, name: str, rows: Iterator[ReadyEvent | BadRow], file: io.BufferedReader | None = None
+    ) -> None:
         def next_rows() -> list[ReadyEvent | BadRow]:
-            return [*itertools.islice(rows, _BATCH_ROWS)]
+            found, size = list[ReadyEvent | BadRow](), 0
+            while size < _BATCH_BYTES and len(found) < _BATCH_ROWS and (row := next(rows, None)):
+                found.append(row)
+                size += len(row.data) if isinstance(row, ReadyEvent) else 0
+            return found
 
-        with self._bar:
-            # Read on a thread: a slow pipe must not keep the connection from answering pings.
-            chunk = await asyncio.to_thread(next_rows)
-            while chunk:
-                self._estimate_total(len(chunk))
-                chunk, _ = await asyncio.gather(asyncio.to_thread(next_rows), self._send(chunk))
-            self._bar.total = self._read
-            await self._wait_until_searchable(self._report.seq)
+        # Read on a thread: a slow pipe must not keep the connection from answering pings.
+        before, chunk = self._read, await asyncio.to_thread(next_rows)
+        while chunk:
+            self._read += len(chunk)
+            self._bar.total = before + _estimated(self._read - before, file)
+            chunk, _ = await asyncio.gather(asyncio.to_thread(next_rows), self._send(name, chunk))
 
-    def _estimate_total(self, more: int) -> None:
-        self._read += more
-        if self._file.seekable() and (position := self._file.tell()):
-            size = max(os.fstat(self._file.fileno()).st_size, position)
-            self._bar.total = self._read * size // position
+    async def finish(self) -> None:
+        self._bar.total = self._read
+        await self._wait_until_searchable(self._report.seq)
 
-    async def _send(self, chunk: list[ReadyEvent | BadRow]) -> None:
+    def close(self) -> None:
+        self._bar.close()
+
+    async def _send(self, name: str, chunk: list[ReadyEvent | BadRow]) -> None:
         report, max_payload = self._report, self._client.connection.max_payload
         bad = [row for row in chunk if isinstance(row, BadRow)]
         events = []
@@ -87,9 +102,7 @@ class Upload:
             report.seq = max(report.seq, reply.seq)
             bad += [BadRow(events[start + n].line, why) for n, why in reply.rejected.items()]
             start += len(batch)
-        report.failed += len(bad)
-        for row in sorted(bad, key=lambda row: row.line)[: _ERRORS_KEPT - len(report.errors)]:
-            report.errors.append(RowError(self._name, row.line, row.reason))
+        report.fail(name, bad)
         self._sent += len(chunk)
         if self._sent - self._stride_row >= _STRIDE_ROWS:
             await self._wait_until_searchable(self._stride_seq)
@@ -129,3 +142,11 @@ class Upload:
 
     def _show(self, pending: int) -> None:
         self._bar.update(max(0, self._sent - pending - self._bar.n))
+
+
+def _estimated(rows: int, file: io.BufferedReader | None) -> int:
+    """The rows of the whole file, if the rest is like what has been read."""
+    position = file.tell() if file and file.seekable() else 0
+    if not (file and position):
+        return rows
+    return rows * max(os.fstat(file.fileno()).st_size, position) // position

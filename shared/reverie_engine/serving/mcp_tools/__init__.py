@@ -1,0 +1,1 @@
+"""A few of the verbs as MCP tools, for either transport."""
