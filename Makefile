@@ -57,4 +57,4 @@ fit: bench-install
 	.venv/bin/python -m benchmarks.fit_rivals
 
 bench: bench-install
-	for part in corpus quality current sleep speed replay simulation upkeep interfaces plot; do .venv/bin/python -m benchmarks.$$part || exit; done
+	for part in corpus quality current sleep speed replay simulation upkeep history interfaces plot; do .venv/bin/python -m benchmarks.$$part || exit; done

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import inspect
 import os
 import sys
@@ -48,4 +49,5 @@ def main() -> None:
         status = 130
     except SystemExit as refusal:  # argparse's
         status = refusal.code
+    gc.freeze()  # or leaving would look through every object once more
     sys.exit(1 if is_hook and status == 2 else status)  # 2 would block the user's prompt

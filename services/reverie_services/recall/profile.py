@@ -18,14 +18,13 @@ from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.rows import BY_ASSISTANT
 from reverie_engine.hrm.view import View
 from reverie_engine.ranking import kinds
-from reverie_engine.ranking.preferences import retraction_of
+from reverie_engine.ranking.preferences import Retractions
 from reverie_engine.ranking.rivals import Rivals
 from reverie_engine.reading.memories import newest
 from reverie_engine.reading.suggestions import is_settled, open_pair
 from reverie_engine.reading.views import memory_in, viewpoint
 
 _RECENT, _NOMINATED = 2000, 150
-_COMPARED = 120  # the later rows that are looked through for changes, beside what sleep found
 _DOUBT = 0.15  # the confidence in a change at which a memory is left out
 _SAME = 0.55  # the cosine at which two lines say too nearly the same
 _MOST_UPCOMING = 4
@@ -98,17 +97,16 @@ def _successors(view: View, rows: list[int]) -> dict[int, int]:
     cited = np.isin(hrm.journal.cites.origin.view(), hrm.rows.origin.view()[rows])
     entries = np.intersect1d(entries, hrm.journal.cites.owner.view()[cited])
     found = dict(filter(None, (open_pair(view, entry) for entry in entries.tolist())))
-    rivals = Rivals(view)
-    for row in sorted(row for row in rows if rivals.eligible[row])[-_COMPARED:]:
-        for pair in rivals.of(row):
-            if pair.confidence() >= _DOUBT and not is_settled(view, pair.old, pair.new):
-                found[pair.old] = pair.new
+    for pair in Rivals(view).among(rows):
+        if pair.confidence() >= _DOUBT and not is_settled(view, pair.old, pair.new):
+            found[pair.old] = pair.new
+    retractions = Retractions(view)
     for row in rows:
         turn = view.row_of(extracts.last_source(hrm, row) or "") if view.extracted[row] else None
         for own in [row] if turn is None else [row, turn]:
             later = found.get(own, view.successor(own))
             if later is None and _is_standing(view, own):
-                later = retraction_of(view, own)
+                later = retractions.of(own)
             if later is not None:
                 found[row] = later
     return found

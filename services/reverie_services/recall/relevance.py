@@ -155,8 +155,9 @@ def _standing(
         return []
     view, outdated = search.view, {hit.memory_id for hit in found if hit.outdated_by}
 
+    retractions = preferences.Retractions(view)
     for row, merit, similarity in preferences.bearing(search, unrelated):
-        later = preferences.retraction_of(view, row)
+        later = retractions.of(row)
         if later is None and view.hrm.rows.record(row).memory_id in outdated:
             continue
         if later is not None:

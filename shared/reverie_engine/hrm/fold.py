@@ -26,7 +26,7 @@ from reverie_engine.messages import Message
 
 # Raise this whenever the same log would fold to other columns: a new kind of event, a new field,
 # other keywords. Snapshots of another version are then ignored, and the log is folded again.
-FOLD_VERSION = 4
+FOLD_VERSION = 5
 
 _MAKE_A_ROW = (events.RememberEvent, events.ReviseEvent, events.ForgetEvent, events.BlankEvent)
 _OF_ROLLBACKS = (events.RollbackEvent, events.RolledBackEvent)

@@ -89,7 +89,7 @@ def _whole(lines: Iterator[str]) -> str:
             as_utf8(line)
         except InvalidInput as error:
             raise Unreadable(number, str(error)) from None
-    return "".join(text)
+    return "".join(text).replace("\xa0", " ")  # pasted in, it would hide a list
 
 
 def _without_front_matter(text: str) -> tuple[str, dict[str, Any]]:

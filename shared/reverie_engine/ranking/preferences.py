@@ -1,7 +1,6 @@
 """The standing preferences that bear on a task. They seldom share a word with it."""
 
 import re
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from reverie_engine.hrm.view import View
 from reverie_engine.ranking import kinds
 from reverie_engine.ranking.search import Search
 from reverie_engine.text import probes, terms
+from reverie_engine.text.changes import CHANGE
 from reverie_engine.text.retractions import LEAST_COSINE, takes_back
 
 _NOMINATED = 32
@@ -21,6 +21,7 @@ _PER_ODDS = _FOR_KEYWORDS = 0.1  # in units of closeness
 # How close one must come, for any to be given: to a task, and to a few bare keywords.
 _GATE, _KEYWORDS_GATE, _FEW_WORDS = 0.08, 0.25, 3
 _FOR_DIET = 0.3
+_CHANGES, _COMPARED = 300, 4
 _A_WORD = 8  # of the latest rows that hold it
 _ABOUT_FOOD = re.compile(
     r"\b(?:cook|bak(?:e|ing)|recipe|eat|food|meal|dinner|lunch|breakfast|brunch|supper|snack|menu"
@@ -81,7 +82,7 @@ def _with_diets(
 ) -> tuple[Array, Array, Array]:
     """An allergy bears on any meal, however little alike the two texts are."""
     view = search.view
-    holding = _latest_with(view, terms.terms_of(probes.DIETS), view.admitted & kinds.told(view))
+    holding = _latest_with(view, terms.terms_of(probes.DIETS))
     if search.query.min_similarity is None:
         unseen = np.setdiff1d(holding, rows)
         rows = np.concatenate([rows, unseen])
@@ -89,33 +90,46 @@ def _with_diets(
     return rows, similarity, closeness + _FOR_DIET * np.isin(rows, holding)
 
 
-def retraction_of(view: View, row: int) -> int | None:
-    """The latest fact from the same speaker that seems to take this standing one back."""
-    hrm, table = view.hrm, view.hrm.rows
-    said, own = _said(view, row), hrm.passages.vectors(row, most=1)
-    times = np.minimum(table.occurred_at.view(), table.ts.view())[: view.size]
-    later = (times > times[row]) | ((times == times[row]) & (np.arange(view.size) > row))
-    later &= view.admitted & kinds.told(view)
-    later &= table.source.view()[: view.size] == table.source.values[row]
-    for other in _latest_with(view, terms.terms_of(said), later)[::-1].tolist():
-        theirs = hrm.passages.vectors(other, most=1)
-        close = own and theirs and dequantise(own[0]) @ dequantise(theirs[0]) >= LEAST_COSINE
-        if close and takes_back(_said(view, other), said):
-            origins = table.origin.values[row], table.origin.values[other]
-            return None if view.succession.is_settled(*origins, view.seq) else int(other)
-    return None
-
-
-def _said(view: View, row: int) -> str:
-    return view.hrm.rows.content(row)[slice(*kinds.kinds_at(view.hrm, row).span)]
-
-
-def _latest_with(view: View, words: Iterable[int], among: Array) -> Array:
-    """For each word, the last few of those rows that hold it; in log order."""
-    found = [np.empty(0, np.int32)]
+def _latest_with(view: View, words: list[int]) -> Array:
+    """For each word, the last few facts that hold it."""
+    found, usable = [np.empty(0, np.int32)], view.admitted & kinds.told(view)
     for word in set(words):
-        runs = [*view.hrm.postings.runs_with(word), found[0]]
-        holding = np.concatenate(runs[::-1])
+        holding = np.concatenate([*view.hrm.postings.runs_with(word), found[0]][::-1])
         holding = holding[holding < view.size]
-        found.append(holding[among[holding]][-_A_WORD:])
+        found.append(holding[usable[holding]][-_A_WORD:])
     return np.unique(np.concatenate(found))
+
+
+class Retractions:
+    """Which standing rows are taken back, by one of the latest facts that tell of a change."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        first, count, slot, codes, scale = view.hrm.passages.arrays()
+        rows = np.flatnonzero(view.hrm.postings.traits.view()[: view.size] & CHANGE)
+        usable = view.admitted & kinds.told(view)
+        self._rows = rows[usable[rows] & (count[rows] > 0)][-_CHANGES:]
+        slots = slot[first[self._rows]]
+        self._vectors = codes[slots] * scale[slots, None]
+
+    def of(self, row: int) -> int | None:
+        """The closest later fact from the same speaker that seems to take it back."""
+        view, table = self._view, self._view.hrm.rows
+        for vector in view.hrm.passages.vectors(row, most=1):
+            cosines = self._vectors @ dequantise(vector)
+            close = np.flatnonzero(cosines >= LEAST_COSINE)
+            for other in self._rows[close[np.argsort(-cosines[close])[:_COMPARED]]].tolist():
+                same_speaker = table.source.values[other] == table.source.values[row]
+                later = same_speaker and self._told(other) > self._told(row)
+                if later and takes_back(self._said(other), self._said(row)):
+                    origins = table.origin.values[row], table.origin.values[other]
+                    return None if view.succession.is_settled(*origins, view.seq) else int(other)
+        return None
+
+    def _told(self, row: int) -> tuple[int, int]:
+        table = self._view.hrm.rows
+        return min(table.occurred_at.values[row], table.ts.values[row]), row
+
+    def _said(self, row: int) -> str:
+        hrm = self._view.hrm
+        return hrm.rows.content(row)[slice(*kinds.kinds_at(hrm, row).span)]

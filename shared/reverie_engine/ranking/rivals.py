@@ -6,6 +6,7 @@ was told later is the successor, so a backdated import is handled too.
 
 import math
 import re
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -21,6 +22,7 @@ from reverie_engine.text import changes, retractions, terms
 from reverie_engine.text.changes import CHANGE, FIGURE, HEDGE, MANY
 
 RIVALS = 8
+_FEW_RIVALS, _LEAST_COSINE = 3, 0.25
 _NOMINATED = 24
 _READ_CHARACTERS = 1000
 _FOR_WORDS = 0.08  # what a shared rare word counts for, beside the cosine
@@ -82,13 +84,34 @@ class Rivals:
         rarity = scan.rarity / math.log(scan.census.documents + 2)
         rarity_of = dict(zip(scan.number_of, rarity.tolist(), strict=True))
         pairs = [_compared(own, other, scan.centre, rarity_of) for other in others]
-        pairs.sort(key=_likeness, reverse=True)
-        for rank, pair in enumerate(pairs[:RIVALS]):
-            pair.features |= {
-                "rank": math.log1p(rank),
-                "gap": _likeness(pair) - _likeness(pairs[0]),
-            }
-        return pairs[:RIVALS]
+        return _ranked(pairs)
+
+    def among(self, rows: list[int]) -> list[Pair]:
+        """The pairs within a few rows, which takes no scan of the store."""
+        readings = [self._read(row) for row in sorted(rows) if self.eligible[row]]
+        if len(readings) < 2:
+            return []
+        vectors = np.array([one.vector for one in readings])
+        scan = Scan(self._view, "")
+        scan.aim(QueryVector(vectors[0]))
+        centre, cosines = scan.centre, vectors @ vectors.T
+        uses = Counter(word for one in readings for word in one.words)
+        scale = math.log(len(readings) + 2)
+        rarity = {word: math.log(1 + len(readings) / count) / scale for word, count in uses.items()}
+        pairs = []
+        for place, own in enumerate(readings):
+            closest = np.argsort(-cosines[place, :place], kind="stable")[:_FEW_RIVALS].tolist()
+            others = (readings[n] for n in closest if cosines[place, n] >= _LEAST_COSINE)
+            unlike = (other for other in others if other.text != own.text)
+            pairs += _ranked([_compared(own, other, centre, rarity) for other in unlike])
+        return pairs
+
+
+def _ranked(pairs: list[Pair]) -> list[Pair]:
+    pairs.sort(key=_likeness, reverse=True)
+    for rank, pair in enumerate(pairs[:RIVALS]):
+        pair.features |= {"rank": math.log1p(rank), "gap": _likeness(pair) - _likeness(pairs[0])}
+    return pairs[:RIVALS]
 
 
 def _likeness(pair: Pair) -> float:

@@ -18,7 +18,8 @@ TRAITS = {
         replac\w+ migrat\w+ renam\w+ reschedul\w+ postponed extended shortened raised reduced
         increased decreased dropped lowered bumped improved rose risen stopped quit quitting left
         started joined became promoted cancell?ed sold swapped gone relocat\w+ transferred retired
-        revised adjusted pushed shifted ditched scrapped traded
+        revised adjusted pushed shifted ditched scrapped traded any\smore outgr[eo]wn? g[ia]ven?\sup
+        no\sneed\sto these\sdays
         """
     ),
     # It wishes, supposes, makes an exception or adds.
