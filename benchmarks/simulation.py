@@ -10,6 +10,7 @@ import uvloop
 
 import reverie
 from benchmarks import corpus, datasets, quality, rig
+from reverie_engine.serving.status import service_status
 
 ROUNDS = 50
 report = rig.Report("simulation")
@@ -54,7 +55,8 @@ async def cost() -> None:
         rig.running(bus, "recall", "wander", "dream", "express", "worlds"),
         reverie.connect(bus.url, agent="a0") as memory,
     ):
-        await memory.observations(limit=1)  # returns once Worlds has caught up
+        while (await service_status(bus, "worlds")).figures.get("events", 0) < 100_000:
+            await asyncio.sleep(1)
         limits = {"express": 1.5, "wander": 3, "dream": 20}
         calls = {name: getattr(memory, name) for name in ("recall", *limits)}
         p50s = await rig.in_blocks(calls, corpus.queries(180))

@@ -25,7 +25,7 @@ _NOMINATION = 0.7
 _COMPARED = 8  # a newcomer must agree with a group's first members, so likeness cannot chain
 _NEIGHBOURS = 24
 _REWORDING = 0.5  # the least cosine of two standing claims in other words
-_LATEST_STANDING = 200  # which a new one is compared with
+_LATEST_STANDING = 100  # which a new one is compared with
 _INSTRUCTION_ODDS = -0.3
 
 _decode_claim = msgspec.json.Decoder(Claim).decode
@@ -175,7 +175,8 @@ class ClaimGroups:
         if not rows:
             return []
         codes = np.frombuffer(b"".join(vector for *_, vector in rows), np.int8)
-        cosines = unit(codes.reshape(len(rows), -1).astype(np.float32)) @ mine
+        matrix = codes.reshape(len(rows), -1).astype(np.float32)
+        cosines = matrix @ mine / np.sqrt(np.einsum("ij,ij->i", matrix, matrix) + 1e-9)
         closest = np.argsort(-cosines)[:_COMPARED]
         return [_Alike(rows[n][0], rows[n][1], cosines[n]) for n in closest if rows[n][1] != seq]
 

@@ -151,8 +151,13 @@ _PLEASANTRIES = frozenset(
 def substance(text: str) -> list[str]:
     """The text's keywords, less those that only keep a talk going or say whom it is for."""
     words = _WORD.findall(fold_case(_ADDRESSEE.sub("", text)))
-    stems = (stem for word in words if not is_filler(word) for stem in keywords(word))
-    return [stem for stem in stems if stem not in _PLEASANTRIES]
+    return [stem for word in words for stem in _substance_of(word)]
+
+
+@lru_cache(maxsize=32_768)
+def _substance_of(word: str) -> tuple[str, ...]:
+    stems = () if is_filler(word) else keywords(word)
+    return tuple(stem for stem in stems if stem not in _PLEASANTRIES)
 
 
 def without_addressee(sentence: str) -> str:
