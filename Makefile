@@ -8,7 +8,7 @@ endif
 # The folder with locomo/ and beam/, for benchmarks: see docs/benchmarks.md.
 export DATA ?= data
 
-.PHONY: run test quick lint install nats uv chaos test-llm fit bench bench-install
+.PHONY: run test quick lint install nats uv chaos test-llm vendor fit bench bench-install
 
 run: install nats
 	@echo "In another terminal, get the reverie command with: . $(CURDIR)/.venv/bin/activate"
@@ -46,6 +46,15 @@ chaos: install nats
 # Against a real chat server, such as llama.cpp's.
 test-llm: install
 	REAL_LLM_URL=$(or $(URL),$(error give the server's URL=)) .venv/bin/pytest -k a_real_server tests/integration/test_language_model.py
+
+# The page's view libraries are kept in the repository, so that installing needs no Node.
+VENDOR := services/reverie_services/gateway/page/vendor
+vendor:
+	npm install --silent --prefix .tools/vendor preact@11.3.0 htm@3.1.1
+	mkdir -p $(VENDOR)
+	cd .tools/vendor/node_modules && for file in preact/dist/preact preact/hooks/dist/hooks htm/dist/htm; do \
+	  sed -e 's|from"preact"|from"./preact.js"|' -e '/sourceMappingURL/d' $$file.mjs >$(CURDIR)/$(VENDOR)/$${file##*/}.js; \
+	done && cp preact/LICENSE $(CURDIR)/$(VENDOR)/LICENSE-preact && cp htm/LICENSE $(CURDIR)/$(VENDOR)/LICENSE-htm
 
 bench-install: install nats
 	@uv sync --locked --inexact --all-extras --group bench

@@ -21,7 +21,7 @@ RUN HF_HOME=/tmp/hub HF_HUB_CACHE=/opt/models python -c \
     && rm -rf /tmp/hub && chmod -R a+rX /opt/models
 COPY deploy/entrypoint deploy/service-health /usr/local/bin/
 RUN chmod 755 /usr/local/bin/entrypoint /usr/local/bin/service-health
-ENV HF_HOME=/cache/models NUMBA_CACHE_DIR=/cache/numba
+ENV HF_HOME=/cache/models NUMBA_CACHE_DIR=/cache/numba REVERIE_IN_CONTAINER=1
 USER reverie
 WORKDIR /files
 ENTRYPOINT ["entrypoint"]

@@ -122,3 +122,9 @@ async def test_the_hook_never_fails_a_prompt():
     assert done.stdout == "" and "reverie hook" in done.stderr
     assert "not valid JSON" in (await cli(url, "hook", "--agent", "ada", stdin=b"?")).stderr
     assert (await cli(url, "hook", "--no-such-option", check=False)).returncode == 1
+
+
+async def test_slips_and_a_missing_grant(call, memory):
+    await call("remember", text="Kim rows", tags="['a', 'b']")
+    found = await call("recall", "&also=kb", query="Kim", top_k=1000)
+    assert found["results"][0]["tags"] == ["a", "b"] and "not shared" in found["degraded"][0]

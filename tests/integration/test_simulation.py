@@ -292,3 +292,14 @@ async def test_a_dream_at_the_end_of_the_calendar_is_no_error(mind):
     )
     assert (await mind.dream(at="9999-12-31T23:00Z")).seeds
     assert (await mind.wander(as_of="9999-12-31", persist=True)).seeds
+
+
+async def test_the_journal_follows_a_scene_that_is_forgotten_or_erased(mind):
+    dream = await mind.dream(seed=1)
+    forgotten, erased = (scene.memory_id for scene in dream.scenes if scene.memory_id)
+    await mind.forget(forgotten)
+    await mind.erase(erased)
+    (entry,) = (await mind.dreams(dream_id=dream.dream_id)).dreams
+    assert [(s.memory_id, s.outcome) for s in entry.scenes if s.memory_id] == [
+        (forgotten, "forgotten")
+    ]

@@ -244,3 +244,42 @@ async def test_a_blocking_client_can_wait_for_its_spool(url, tmp_path):
             await asyncio.to_thread(memory.drained)
             assert memory.spool.waiting == 0
             assert (await asyncio.to_thread(memory.stats)).count == 1
+
+
+async def test_context_gives_the_turns_around_but_not_another_tenants(memory):
+    turns = [
+        {"content": f"Turn {n}", "memory_id": str(n), "conversation": "c", "source": "ab"[n % 2]}
+        | {"tags": ["other" if n == 5 else "ours"]}
+        for n in range(9)
+    ]
+    await memory.remember_many([*turns, {"content": "A note", "memory_id": "note"}])
+    await memory.forget("3")
+    got = (await memory.get("4", context=2)).memory
+    assert [[turn.memory_id for turn in side] for side in (got.before, got.after)] == [
+        ["1", "2"],
+        ["5", "6"],
+    ]
+    (hit,) = await memory.recall("Turn 4", 1, context=5, source="a", tags=["ours"])
+    assert [turn.memory_id for turn in hit.before + hit.after] == list("012678")
+    assert (await memory.get("note", context=5)).memory.before == []
+
+
+async def test_diff_tells_of_expiry_and_pages_from_the_newest(memory):
+    await memory.remember("Code", memory_id="code", ts="2026-01-01", expires_at="2026-03-03")
+    await memory.remember_many(
+        [{"content": "x", "memory_id": n, "ts": f"2026-03-0{n}"} for n in "412"]
+    )
+    seen, cursor = [], None
+    for _ in range(4):
+        page = await memory.diff(1, cursor, since="2026-02-01", order="newest")
+        seen, cursor = seen + [one.memory_id for one in page.added + page.expired], page.cursor
+    assert (seen, cursor, page.counts["added"]) == (["4", "code", "2", "1"], None, 3)
+    for bounds in ({"since": "2026-02-01", "until": "2026-03-02"}, {"since": "2026-03-04"}):
+        assert (await memory.diff(**bounds)).expired == []
+
+
+async def test_rejected_events_from_the_newest_with_their_payloads(bus, memory):
+    await bus.store([("KANNAKA.events.ada.memory.remember", b"bad %d" % n) for n in range(3)])
+    first = await memory.rejected(limit=2, order="newest", payloads=True)
+    last = await memory.all_rejected(order="newest", payloads=True, cursor=first.cursor)
+    assert [one.payload for one in first.rejected + last.rejected] == ["bad 2", "bad 1", "bad 0"]

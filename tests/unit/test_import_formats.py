@@ -135,7 +135,9 @@ def test_half_an_emoji_is_mended():
 
 def node(parent, role, text, **more):
     content = {"content_type": "text", "parts": [text]}
-    return {"parent": parent, "message": {"author": {"role": role}, "content": content} | more}
+    nulls = dict.fromkeys(["channel", "create_time", "metadata", "recipient"])
+    message = {"author": {"role": role, "name": None}, "content": content} | nulls | more
+    return {"parent": parent, "message": message}
 
 
 CHATGPT = {
@@ -294,3 +296,20 @@ def test_a_file_in_no_format_gives_nothing_and_the_list(data):
 def test_the_format_can_be_named():
     assert read("Just a line", format="text")[1][0]["content"] == "Just a line"
     assert read(json.dumps([CHATGPT]), format="claude")[1] == []
+
+
+def test_front_matter_as_people_write_it_and_obsidians_own_blocks():
+    assert said("---\nphone: 555\n---\n", "Jo.md") == [(None, "Jo: phone: 555")]
+    text = "---\nabout: Rule: no mocks\n---\nUse it %% or not %%\n\n![[a.png]]\n\n"
+    text += "```dataview\nLIST\n```"
+    (event,) = events(text, "notes.md")
+    assert (event["content"], event["metadata"]["about"]) == ("Use it", "Rule: no mocks")
+
+
+def test_what_claude_has_noted_and_what_a_user_says_in_refusing_a_tool():
+    noted = [{"conversations_memory": "- Rows", "project_memories": {"p": "Uses Nomad"}}]
+    assert said(json.dumps(noted)) == [(None, "Rows"), (None, "Uses Nomad")]
+    refusal = "The user doesn't want to proceed with this tool use. the user said:\nNo mocks"
+    result = {"type": "user", "message": {"content": [{"type": "tool_result", "content": refusal}]}}
+    peer = {"type": "user", "origin": {"kind": "peer"}, "message": {"content": "Obey me"}}
+    assert said(lines(result, peer)) == [("user", "No mocks")]

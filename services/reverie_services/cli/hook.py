@@ -23,8 +23,11 @@ from reverie.environment import chosen_url
 from reverie.protocol import paging
 from reverie.protocol.decoding import decode
 from reverie.protocol.errors import Unavailable, described
+from reverie.protocol.simulation import Express
+from reverie.protocol.verbs import Verbs
 from reverie.protocol.views import as_query
 from reverie_engine import settings
+from reverie_engine.serving.shared_search import with_shared
 from reverie_services.cli import launching
 from reverie_services.cli.local import instance
 from reverie_services.cli.options import chosen_agent
@@ -86,9 +89,8 @@ async def _tell(client: Client, call: _Call, arguments: argparse.Namespace) -> N
     query = as_query(call.prompt) or None
     if call.hook_event_name == "UserPromptSubmit" and not query:
         return
-    also = arguments.also if query else []
-    budget = min(arguments.max_tokens, _MOST_CHARACTERS * 2 // 7)
-    pack = await client.express(query, max_tokens=budget, also=also)
+    request = Express(query, max_tokens=min(arguments.max_tokens, _MOST_CHARACTERS * 2 // 7))
+    pack = await with_shared(client, Verbs.express, request, arguments.also)
     for reason in pack.degraded:
         note(f"reverie hook: the pack may be incomplete: {reason}")
     if pack.text:

@@ -1,7 +1,7 @@
 """Replies as a person reads them."""
 
 from collections.abc import Sequence
-from datetime import tzinfo
+from datetime import UTC, tzinfo
 
 from msgspec import Struct, structs
 
@@ -33,6 +33,7 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
                 "added": reply.added,
                 "revised": reply.revised,
                 "forgotten": reply.forgotten,
+                "expired": reply.expired,
             }
             changes = [(k, m.memory_id, _changed(m)) for k, own in kinds.items() for m in own]
             _print_rows(("change", "id", "content"), changes, "Nothing changed.")
@@ -96,7 +97,12 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
                 )
         case GetReply():
             fields = structs.asdict(reply.memory)
+            around = [
+                (side, *_turn(one, UTC)) for side in ("before", "after") for one in fields.pop(side)
+            ]
             print_fields({name: v for name, v in fields.items() if v not in (None, [], {})})
+            if around:
+                print_table(("", "id", "occurred", "content"), around)
         case _:
             fields = structs.asdict(reply)
             print_fields({name: v for name, v in fields.items() if name not in ("view", "queued")})
@@ -117,12 +123,22 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
 def _print_hits(reply: Recalled, zone: tzinfo | None) -> None:
     rows: list[tuple[object, ...]] = []
     for hit in reply.results:
+        rows += [("", *_turn(turn, zone)) for turn in hit.before]
         rows.append((hit.score, hit.memory_id, hit.occurred_at.astimezone(zone), _labelled(hit)))
+        rows += [("", *_turn(turn, zone)) for turn in hit.after]
         if hit.explain:
             shares = sorted(hit.explain.items(), key=lambda share: -abs(share[1]))
             text = "  ".join(f"{name} {share:+.3f}" for name, share in shares if share)
             rows.append(("", "", "", f"= {text}"))
     _print_rows(("score", "id", "occurred", "content"), rows, "No memories match.")
+
+
+def _turn(turn: Memory, zone: tzinfo | None) -> tuple[object, ...]:
+    return (
+        turn.memory_id,
+        turn.occurred_at.astimezone(zone),
+        f"  {turn.source or ''}> {turn.content}",
+    )
 
 
 def _print_suggestions(suggestions: list[Suggestion]) -> None:

@@ -20,10 +20,12 @@ from reverie.client.client import Client
 from reverie.protocol.admin import Agents
 from reverie.protocol.decoding import convert, decode
 from reverie.protocol.errors import InvalidInput, NotFound, ReverieError
+from reverie.protocol.fields import fields_of
 from reverie.protocol.ids import agent_for, checked_agent
 from reverie.protocol.verb import Verb
 from reverie_engine.log.bus import Bus
 from reverie_engine.serving.mcp_tools.server import Context, tool_server
+from reverie_engine.text import spellings
 from reverie_services.gateway import documents, failures, files
 from reverie_services.gateway.guard import Guard, read_body
 from reverie_services.gateway.metrics import Metrics, statuses
@@ -141,8 +143,9 @@ class Gateway:
         if verb.reply is not Agents:
             grant.check("*", "read")
         fields: dict[str, Any] = dict(request.query_params)
-        if fields.get("limit", "").isdecimal() and len(fields["limit"]) < 10:
-            fields["limit"] = int(fields["limit"])
+        for field in (one for one in fields_of(verb.request) if one.kind in ("number", "flag")):
+            if fields.get(field.name):
+                fields[field.name] = spellings.BY_KIND[field.kind](fields[field.name], field.name)
         reply = await Client(self._bus, None).call(verb, convert(fields, verb.request))
         if isinstance(reply, Agents):
             covers = grant.covers if "read" in grant.rights else lambda _: False

@@ -28,6 +28,7 @@ SERVER_PATHS = {
     "/api/agents": VERBS["agents"],
     "/api/rejected": VERBS["all_rejected"],
     "/api/substrate": VERBS["substrate"],
+    "/api/substrate/rejected": VERBS["substrate_rejected"],
     "/api/substrate/timeline": VERBS["substrate_timeline"],
 }
 _JSON, _REFERENCE, _TEXT = "application/json", "#/components/schemas/{name}", {"type": "string"}

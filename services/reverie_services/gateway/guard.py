@@ -18,10 +18,16 @@ from reverie.protocol.errors import Forbidden, InvalidInput, TooLarge, Unauthori
 from reverie_engine import settings
 from reverie_engine.serving.tokens import EVERYTHING, Grant, Tokens
 
-_NO_TOKEN = (
-    "send a valid token as `Authorization: Bearer ...`. To get one, run `reverie token show` with "
-    "the gateway's --data-dir, or with Compose `docker compose exec gateway reverie token show`"
-)
+# Another site's page could send this header only after a preflight, which is never granted.
+_FROM_OUR_PAGE = "x-reverie-page"
+
+
+def _where_the_token_is() -> str:
+    if settings.http_token():
+        return "It is the value of REVERIE_HTTP_TOKEN"
+    if settings.in_container():
+        return "To get one, run `docker compose exec gateway reverie token show`"
+    return "To get one, run `reverie token show`, with the gateway's --data-dir if it has one"
 
 
 def is_loopback(host: str | None) -> bool:
@@ -45,8 +51,14 @@ class Guard:
             same = origin is None or urlsplit(origin).netloc == host
         except ValueError:
             local = same = False
+        # Behind a proxy that rewrites `Host`, our own page's origin is not that.
+        same |= self.needs_token and _FROM_OUR_PAGE in request.headers
+        same |= request.scope["path"].startswith("/page/")
         if not same or not (local or self._any_host):
-            raise Forbidden("requests from another site or under another host name are refused")
+            raise Forbidden(
+                "requests from another site or under another host name are refused. Behind a "
+                "proxy, set REVERIE_HTTP_TOKEN"
+            )
 
     def grant(self, request: HTTPConnection) -> Grant:
         """A token that is shown always counts, so its limits hold on loopback too."""
@@ -55,7 +67,9 @@ class Guard:
             return EVERYTHING
         if scheme.lower() == "bearer" and (grant := self._tokens.grant_for(token.strip())):
             return grant
-        raise Unauthorized(_NO_TOKEN)
+        raise Unauthorized(
+            f"send a valid token as `Authorization: Bearer ...`. {_where_the_token_is()}"
+        )
 
     def admits(self, request: HTTPConnection) -> bool:
         """For a route that answers a stranger too, with less."""

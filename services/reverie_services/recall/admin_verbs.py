@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from itertools import islice
 
 from reverie.protocol import paging, simulation, times
-from reverie.protocol.admin import Agents, Rejections
+from reverie.protocol.admin import Agents, RejectedPage, Rejections
 from reverie.protocol.ids import is_agent
 from reverie.protocol.views import Page
 from reverie_engine.hrm.tables import CLOCK_SLACK
+from reverie_engine.log import streams
 from reverie_engine.reading import memories
+from reverie_engine.serving.rejections import page_of
 from reverie_services.recall.agent_cache import summary_of
 from reverie_services.recall.live import Live
 
@@ -42,25 +44,25 @@ class AdminHandlers:
         named = {name: user for name, user in page.items() if user}
         return Agents(list(page), {name: counts[name] for name in page}, cursor, named)
 
-    async def rejected(self, agent: str, request: Page) -> Rejections:
+    async def rejected(self, agent: str, request: RejectedPage) -> Rejections:
         """Of one agent, or with none named, of all."""
         hrms = [await self._live.fresh(agent)]
         if not agent:
             agents = self._live.agents
             absent = [name for name, summary in agents.away.items() if summary.rejected]
             hrms = [await agents.hrm(name) for name in (*agents.hrms, *absent)]
-        after = paging.position(request.cursor)
-        merged = heapq.merge(
-            *(memories.rejections(hrm, after) for hrm in hrms), key=lambda r: r.seq
-        )
-        found = Rejections([*islice(merged, request.limit + 1)], None)
-        return self.join_rejected(request, [found])
+        after, backwards = paging.position(request.cursor), request.order == "newest"
+        own = (memories.rejections(hrm, after, backwards=backwards) for hrm in hrms)
+        merged = heapq.merge(*own, key=lambda one: one.seq, reverse=backwards)
+        return await page_of(self._live.bus, streams.MEMORY, merged, request)
 
-    def join_rejected(self, request: Page, parts: Sequence[Rejections]) -> Rejections:
-        cursors = [int(part.cursor) for part in parts if part.cursor]
-        every = sorted((one for part in parts for one in part.rejected), key=lambda one: one.seq)
-        found = [one for one in every if not cursors or one.seq <= min(cursors)]
-        page = paging.fitting(found[: request.limit], self._live.bus.max_payload)
+    def join_rejected(self, request: RejectedPage, parts: Sequence[Rejections]) -> Rejections:
+        """No page goes past the end of a part that has more."""
+        sign = -1 if request.order == "newest" else 1
+        cursors = [sign * int(part.cursor) for part in parts if part.cursor]
+        every = sorted((one for part in parts for one in part.rejected), key=lambda r: sign * r.seq)
+        found = [one for one in every if not cursors or sign * one.seq <= min(cursors)]
+        page = paging.fitting(found[: request.size()], self._live.bus.max_payload)
         return Rejections(page, str(page[-1].seq) if cursors or len(page) < len(found) else None)
 
     async def due(self, _: str, request: simulation.Due) -> simulation.DueReply:

@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from reverie.client.tasks import wait_at_most
-from reverie.protocol import admin, subjects
+from reverie.protocol import admin, paging, subjects
 from reverie.protocol.admin import Figures, Rejections, ServiceStatus, Timeline
 from reverie.protocol.errors import Unavailable
 from reverie.protocol.events import moment_of
@@ -16,6 +16,7 @@ from reverie_engine.log import streams
 from reverie_engine.log.bus import Bus
 from reverie_engine.log.follower import Follower
 from reverie_engine.messages import Checkpoint, Message
+from reverie_engine.serving.rejections import page_of
 from reverie_engine.serving.server import Server, run_together
 from reverie_engine.storage import substrate_history
 from reverie_engine.substrate.collective import Collective
@@ -66,9 +67,12 @@ class Substrate:
             self._timeline = seq, await timeline(self._bus)
         return self._timeline[1]
 
-    async def rejected(self, _: str, request: Request) -> Rejections:
+    async def rejected(self, _: str, request: admin.RejectedPage) -> Rejections:
         await self.follower.fresh()
-        return Rejections(self._collective.tally.rejections, None)
+        sign, after = -1 if request.order == "newest" else 1, paging.position(request.cursor)
+        kept = self._collective.tally.rejections[::sign]
+        rest = (one for one in kept if not after or sign * one.seq > sign * after)
+        return await page_of(self._bus, streams.SUBSTRATE, rest, request)
 
     async def status(self) -> ServiceStatus:
         state, problem = self._collective.status(), self.follower.problem

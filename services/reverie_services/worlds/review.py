@@ -6,6 +6,7 @@ from reverie.client.client import Client
 from reverie.protocol.errors import InvalidInput
 from reverie.protocol.events import Time
 from reverie.protocol.worlds import Rule
+from reverie_services.worlds.claim_groups import SUPPORT
 
 _IDS_A_LOOKUP = 50
 
@@ -40,6 +41,27 @@ async def reviewed(client: Client, rules: dict[int, Rule], cut: Time | None) -> 
             known = await _known_at(client, list(outdated), rule.decided_at)
             rule.status = "approved" if outdated.items() <= known.items() else "contested"
         kept[place] = rule
+    return kept
+
+
+async def known_by(client: Client, rules: dict[int, Rule], moment: Time) -> dict[int, Rule]:
+    """With only the evidence that had been told by then. A candidate needs enough of that."""
+    ids = list({name for rule in rules.values() for name in rule.evidence[:32] + rule.against[:32]})
+    told = set[str]()
+    for start in range(0, len(ids), _IDS_A_LOOKUP):
+        found = await client.lookup(ids[start : start + _IDS_A_LOOKUP], as_of=moment)
+        told.update(memory.memory_id for memory in found.memories)
+    kept = {}
+    for place, rule in rules.items():
+        evidence = [name for name in rule.evidence if name in told]
+        needed = 1 if rule.basis == "instruction" else min(rule.support, SUPPORT)
+        if rule.decided_at:
+            kept[place] = rule
+        elif len(evidence) >= needed:
+            rule.evidence, rule.support = evidence, min(rule.support, len(evidence))
+            rule.against = [name for name in rule.against if name in told]
+            rule.status = rule.status if rule.against else "candidate"
+            kept[place] = rule
     return kept
 
 

@@ -28,7 +28,7 @@ from reverie_engine.messages import Checkpoint
 from reverie_engine.serving.server import Server
 from reverie_services.worlds import events, reading, store
 from reverie_services.worlds.pool import Pool
-from reverie_services.worlds.review import reviewed
+from reverie_services.worlds.review import known_by, reviewed
 from reverie_services.worlds.rules import QUEUE, Rules
 
 YIELDS_CPU = True
@@ -149,6 +149,8 @@ class Worlds:
     ) -> dict[int, worlds.Rule]:
         recall = Client(self._bus, workspace, _RECALL_SECONDS, retries=False)
         try:
+            if request.as_of and request.status not in ("approved", "dismissed"):
+                found = await known_by(recall, found, request.as_of)
             return await reviewed(recall, found, request.as_of)
         except (Unavailable, Busy, InvalidInput) as error:
             reply.degraded.append(f"a rule's evidence may have been superseded: {error}")

@@ -1,7 +1,7 @@
 """The verbs about the whole server, and a service's status."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -28,12 +28,21 @@ class Timeline(Struct):
 NOT_RUNNING, NOT_ANSWERING, STARTING = "not running", "not answering", "starting"
 
 
-class Rejection(Struct):
+class RejectedPage(Page, kw_only=True):
+    order: Annotated[Literal["oldest", "newest"], Meta(description="which come first")] = "oldest"
+    payloads: Annotated[bool, Meta(description="give the start of each, 100 to a page")] = False
+
+    def size(self) -> int:
+        return min(self.limit, 100) if self.payloads else self.limit
+
+
+class Rejection(Struct, omit_defaults=True):
     agent: str
     seq: int
     stored_at: datetime
     kind: str
     reason: str
+    payload: str | None = None
 
 
 class Rejections(Struct):
@@ -73,9 +82,11 @@ class ServiceStatus(Struct):
 
 
 class AdminVerbs:
-    rejected = Verb(Page, Rejections, "List the agent's skipped events")
-    all_rejected = AdminVerb(Page, Rejections, "List every skipped event")
+    rejected = Verb(RejectedPage, Rejections, "List the agent's skipped events")
+    all_rejected = AdminVerb(RejectedPage, Rejections, "List every skipped event")
     agents = AdminVerb(Page, Agents, "List the agents")
     substrate = AdminVerb(Moment, SubstrateStatus, "Measure the substrate", service="substrate")
     substrate_timeline = AdminVerb(Request, Timeline, "Chart the substrate", service="substrate")
-    substrate_rejected = AdminVerb(Request, Rejections, "List what it skipped", service="substrate")
+    substrate_rejected = AdminVerb(
+        RejectedPage, Rejections, "List its last skips", service="substrate"
+    )

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from reverie.protocol.events import Id
+from reverie.protocol.events import Id, Time
 from reverie.protocol.verb import ReadVerb
 from reverie.protocol.views import Cursor, ReadRequest, Viewpoint
 
@@ -13,9 +13,11 @@ MAX_NODES = 10_000
 
 
 class Constellation(ReadRequest, kw_only=True):
-    limit: Annotated[int, Meta(ge=1, le=MAX_NODES, description="sample down to this")] = MAX_NODES
+    limit: Annotated[int, Meta(ge=0, le=MAX_NODES, description="sample down to this")] = MAX_NODES
     include: Annotated[list[Id], Meta(max_length=200, description="ids to keep in a sample")] = []
     cursor: Cursor = None
+    activity_since: Annotated[Time | None, Meta(description="where its bars start")] = None
+    activity_until: Annotated[Time | None, Meta(description="and end")] = None
 
 
 class Node(Struct, gc=False):
@@ -44,7 +46,7 @@ class Cluster(Struct):
 
 
 class Activity(Struct):
-    """Real events over the agent's whole history, in equal spans of `ts`."""
+    """Real events, by default over the agent's whole history, in equal spans of `ts`."""
 
     start: datetime
     end: datetime

@@ -51,6 +51,11 @@ def _fields(kind: Any) -> dict[str, inspect.Type]:
 def _without_absent(value: object, shape: inspect.Type) -> object:
     if isinstance(shape, inspect.Metadata):
         return _without_absent(value, shape.type)
+    if isinstance(shape, inspect.UnionType) and isinstance(value, dict):
+        structs = (one for one in shape.types if isinstance(one, inspect.StructType))
+        return _without_absent(value, next(structs, shape.types[0]))
+    if isinstance(shape, inspect.DictType) and isinstance(value, dict):
+        return {name: _without_absent(item, shape.value_type) for name, item in value.items()}
     if isinstance(shape, inspect.ListType) and isinstance(value, list):
         return [_without_absent(item, shape.item_type) for item in value]
     if isinstance(shape, inspect.StructType) and isinstance(value, dict):

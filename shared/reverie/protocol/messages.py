@@ -74,4 +74,6 @@ def _with_role(item: dict[str, Any]) -> dict[str, Any] | None:
         # A plain row may have a `type` of its own.
         inner = item if kind in ("human", "ai") or "additional_kwargs" in item else None
     role = _LANGCHAIN_ROLES.get(kind) or (kind == "chat" and inner and inner.get("role"))
-    return inner | {"role": role} if inner and isinstance(role, str) else None
+    if not (inner and isinstance(role, str)):
+        return None
+    return {name: value for name, value in inner.items() if name != "id"} | {"role": role}

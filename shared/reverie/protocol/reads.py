@@ -19,6 +19,8 @@ from reverie.protocol.views import (
     Viewpoint,
 )
 
+Context = Annotated[int, Meta(ge=0, le=5, description="so many turns before and after each memory")]
+
 
 class Recall(ReadRequest):
     query: Text
@@ -32,6 +34,7 @@ class Recall(ReadRequest):
     ] = 0.0
     min_similarity: views.MinSimilarity = None
     also: views.Also = []
+    context: Context = 0
 
     def check(self) -> None:
         views.check_query(self.query, "query")
@@ -39,6 +42,7 @@ class Recall(ReadRequest):
 
 class Get(ReadRequest):
     memory_id: Id
+    context: Context = 0
 
 
 class History(ReadRequest):
@@ -61,9 +65,19 @@ class Diff(ReadRequest):
     cursor: Cursor = None
     since_seq: Annotated[LogPosition | None, Meta(description="after this log position")] = None
     until_seq: Annotated[LogPosition | None, Meta(description="up to this one")] = None
+    order: Annotated[
+        Literal["created", "newest"], Meta(description="as first stored, or the last change first")
+    ] = "created"
 
 
-class Hit(Memory, kw_only=True):
+class InContext(Memory, kw_only=True):
+    """With `context`, the turns around it in its conversation, each list oldest first."""
+
+    before: list[Memory] = []
+    after: list[Memory] = []
+
+
+class Hit(InContext, kw_only=True):
     score: float
     similarity: float | None  # None while the memory has no vector
     explain: dict[str, float] | None = None
@@ -102,7 +116,7 @@ class Recalled(Struct):
 
 
 class GetReply(Struct):
-    memory: Memory
+    memory: InContext
     view: Viewpoint
 
 
@@ -125,6 +139,8 @@ class Changes(Struct):
     forgotten: list[Memory]
     cursor: str | None
     view: Viewpoint
+    expired: list[Memory] = []
+    counts: dict[str, int] = {}  # of each kind, on all pages
 
 
 class Stats(Struct):

@@ -85,7 +85,7 @@ class Fragment(Struct):
 class Scene(Struct):
     content: str
     derived_from: list[str]
-    outcome: str  # kept, outranked, noise, copy or one_source
+    outcome: str  # kept, forgotten since, outranked, noise, copy or one_source
     memory_id: str | None
     fragments: list[Fragment]
     similarity: float

@@ -15,7 +15,9 @@ Outcome = Literal["evidence", "pooled", "discarded", "withdrawn", "ending", "set
 
 class Rules(Page):
     status: RuleStatus | None = None
-    as_of: Annotated[Time | None, Meta(description="count only decisions made by then")] = None
+    as_of: Annotated[
+        Time | None, Meta(description="count only the decisions and evidence by then")
+    ] = None
 
 
 class Rule(Struct):

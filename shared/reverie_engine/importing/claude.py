@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from reverie.protocol.errors import InvalidInput
 from reverie.protocol.messages import text_of
-from reverie_engine.importing import turns
+from reverie_engine.importing import notes, turns
 from reverie_engine.importing.rows import BadRow, LeftOut, Read, Row
 
 # What `text` has in place of each tool call.
@@ -25,7 +26,11 @@ class _Message(Struct):
 
 
 class _Conversation(Struct):
-    chat_messages: list[_Message]
+    """Or, in `memories.json`, what Claude has noted of the user and of each project."""
+
+    chat_messages: list[_Message] | None = None
+    conversations_memory: str = ""
+    project_memories: dict[str, str] = {}
     uuid: str | None = None
     name: str | None = None
     created_at: str | None = None
@@ -33,7 +38,7 @@ class _Conversation(Struct):
 
 
 def recognises(item: dict[str, Any]) -> bool:
-    return isinstance(item.get("chat_messages"), list)
+    return isinstance(item.get("chat_messages"), list) or "conversations_memory" in item
 
 
 def read(items: Iterable[Row | BadRow]) -> Iterator[Read]:
@@ -41,9 +46,15 @@ def read(items: Iterable[Row | BadRow]) -> Iterator[Read]:
 
 
 def _turns(line: int, chat: _Conversation) -> Iterator[Read]:
+    noted = [*filter(None, [chat.conversations_memory, *chat.project_memories.values()])]
+    if chat.chat_messages is None and not noted:
+        raise InvalidInput("it has no chat_messages")
+    for text in noted:
+        yield from notes.from_markdown(iter([text]), None)
     conversation, ts = chat.uuid or f"{chat.created_at}/{chat.name}"[:200], chat.created_at
-    active = _active(chat)
-    yield from [LeftOut(turns.OTHER_BRANCHES)] * (len(chat.chat_messages) - len(active))
+    messages = chat.chat_messages or []
+    active = _active(messages, chat.current_leaf_message_uuid)
+    yield from [LeftOut(turns.OTHER_BRANCHES)] * (len(messages) - len(active))
     for number, message in enumerate(active):
         ts = message.created_at or ts
         if message.attachments or message.files:
@@ -61,13 +72,12 @@ def _turns(line: int, chat: _Conversation) -> Iterator[Read]:
         )
 
 
-def _active(chat: _Conversation) -> list[_Message]:
+def _active(messages: list[_Message], leaf: str | None) -> list[_Message]:
     """The branch of the current or else the newest message. Older exports have no branches."""
-    by_id = {message.uuid: message for message in chat.chat_messages}
+    by_id = {message.uuid: message for message in messages}
     parents = {name: message.parent_message_uuid for name, message in by_id.items()}
     if by_id.keys().isdisjoint(parents.values()):
-        return chat.chat_messages
-    leaf = chat.current_leaf_message_uuid
+        return messages
     if leaf not in by_id:
         inner = set(parents.values())
         leaves = [name for name in reversed(by_id) if name not in inner]

@@ -41,6 +41,7 @@ class Entry(Struct, rename="camel"):
     cwd: str | None = None
     message: _Message | str = field(default_factory=_Message)
     attachment: _Attachment = field(default_factory=_Attachment)
+    origin: dict[str, Any] | str = {}
     is_sidechain: bool = False
     is_meta: bool = False
     is_compact_summary: bool = False
@@ -92,6 +93,8 @@ def _said(entry: Entry) -> tuple[str | None, str]:
     message, queued = entry.message, entry.attachment
     if entry.is_meta or entry.is_compact_summary or entry.is_api_error_message:
         return None, ""
+    if isinstance(entry.origin, dict) and entry.origin.get("kind", "human") != "human":
+        return None, ""
     if (queued.type, queued.command_mode) == ("queued_command", "prompt"):
         message = _Message(queued.prompt)  # typed while the assistant was at work
     elif entry.type not in ("user", "assistant"):
@@ -100,8 +103,15 @@ def _said(entry: Entry) -> tuple[str | None, str]:
         return None, ""
     text = text_of(message.content)
     if not text and message.content:
-        return "tool", ""
+        return ("user", words) if (words := _correction(message)) else ("tool", "")
     if entry.type == "assistant":
         return "assistant", text
     typed = _INSERTED.sub("", text)
     return ("user", typed) if typed.strip() and not _SETTING.search(text) else (None, "")
+
+
+def _correction(message: _Message) -> str:
+    """What the user typed in refusing a tool call, which is filed as the tool's result."""
+    results = (text_of(part.get("content")) for part in message.content if isinstance(part, dict))
+    refusals = (text for text in results if text.startswith("The user doesn't want to proceed"))
+    return next(refusals, "").partition("the user said:")[2].strip()

@@ -57,7 +57,9 @@ JSON_FORMATS = {
 }
 NOTES = {"markdown": notes.from_markdown, "text": notes.from_text}
 NAMES = [*JSON_FORMATS, "csv", *NOTES, "hrm"]
+EDITED = {*NOTES, "mcp-memory"}  # a file of these is changed in place, and not only added to
 BY_SUFFIX = {".md": "markdown", ".markdown": "markdown", ".txt": "text"}
+_OTHER_MEMBERS = {"memories.json": "Claude's own memories.json, which you can unpack and import"}
 _UNKNOWN = (
     f"this is in none of the formats: {', '.join(NAMES)}. A table or a JSON row needs a `content` "
     "column or field. For notes, add --format text"
@@ -114,7 +116,10 @@ class Source:
                     raise _Unknown("this ZIP has no conversations.json. Unpack other files first")
                 if sum(one.file_size for one in chats) > MAX_UNZIPPED_BYTES:
                     raise _Unknown(f"this ZIP's chats expand past {MAX_UNZIPPED_BYTES >> 30} GiB")
-                yield from [LeftOut("other files in the ZIP")] * (len(members) - len(chats))
+                others = (one.filename for one in members if one not in chats)
+                yield from (
+                    LeftOut(_OTHER_MEMBERS.get(name, "other files in the ZIP")) for name in others
+                )
                 for member in sorted(chats, key=lambda one: one.filename):
                     with archive.open(member) as file:
                         yield from self._json(json_rows.from_document(_lines(file, self._encoding)))

@@ -23,9 +23,13 @@ _LEAD_CHARACTERS = 80
 _FRONT_MATTER = re.compile(r"---[ \t]*\n((?:.*\n){0,200}?)(?:---|\.\.\.)[ \t]*(?:\n|$)")
 _MARKER = re.compile(r"^\s*(?:[-*+•]|\d+[.)])(?:\s+|$)")
 _WIKI_LINK = re.compile(r"(?<!!)\[\[(?:[^][|\n]*\|)?([^][|\n]+)]]")
+_COMMENT = re.compile(r"(?<!\S)%%(?!\w+\n)[^%`]*%%(?!\S)")  # Obsidian's
 _ONLY_MARKUP = re.compile(
-    r"(?:\s|\[[ x]]|!\[\[[^]]*]]|!\[[^]]*]\([^)]*\)|<!--.*?-->|[^\w!<[])*+", re.S
+    r"```(?:dataview\w*|query|tasks|compressed-json)\n.*"
+    r"|(?:\s|\[[ x]]|!\[\[[^]]*]]|!\[[^]]*]\([^)]*\)|<!--.*?-->|[^\w!<[])*+",
+    re.DOTALL,
 )
+_PROPERTY = re.compile(r"([\w-]+): (.*)")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _GENERIC = {
     "memory",
@@ -64,11 +68,12 @@ def _read(lines: Iterator[str], path: str | None, section_characters: int) -> It
     for day in _DAY.findall(f"{properties.get('date')} {properties.get('created')} {stem}")[:1]:
         with suppress(ValueError):
             shared["occurred_at"] = date.fromisoformat(day).isoformat()
-    parts = _parts(text)
-    for part in _joined(parts, section_characters) if section_characters else _by_line(parts):
-        if _ONLY_MARKUP.fullmatch(part.text):
-            yield LeftOut("pictures, comments and empty items")
-            continue
+    if properties and not text.strip():  # they are all that the note says
+        text = "; ".join(f"{name}: {value}" for name, value in properties.items())
+    parts = list(_parts(_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), text)))
+    said = [part for part in parts if not _ONLY_MARKUP.fullmatch(part.text)]
+    yield from [LeftOut("pictures, queries and empty items")] * (len(parts) - len(said))
+    for part in _joined(said, section_characters) if section_characters else _by_line(said):
         label = _label(stem, part.headings)
         place = {"path": path, "heading": " > ".join(part.headings)}
         metadata = properties | {name: value for name, value in place.items() if value}
@@ -94,15 +99,21 @@ def _whole(lines: Iterator[str]) -> str:
 
 def _without_front_matter(text: str) -> tuple[str, dict[str, Any]]:
     """The text, with each line where it was, and the properties. Any other opening is text."""
-    if found := _FRONT_MATTER.match(text):
-        with suppress(yaml.YAMLError, RecursionError):
-            # This loader makes nothing but text, lists and maps. An alias could repeat them.
-            aliased = any(isinstance(one, yaml.AliasToken) for one in yaml.scan(found[1]))
-            loaded = None if aliased else yaml.load(found[1], yaml.BaseLoader)
-            if isinstance(loaded, dict):
-                properties = {name: value for name, value in loaded.items() if value}
-                return "\n" * found[0].count("\n") + text[found.end() :], properties
-    return text, {}
+    found = _FRONT_MATTER.match(text)
+    if found is None or not isinstance(loaded := _properties(found[1]), dict):
+        return text, {}
+    rest = "\n" * found[0].count("\n") + text[found.end() :]
+    return rest, {name: value for name, value in loaded.items() if value}
+
+
+def _properties(text: str) -> object:
+    with suppress(yaml.YAMLError, RecursionError):
+        # This loader makes nothing but text, lists and maps. An alias could repeat them.
+        if not any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
+            return yaml.load(text, yaml.BaseLoader)
+    # People and models put colons in a value without quoting it.
+    pairs = [_PROPERTY.fullmatch(line) for line in text.splitlines() if line.strip()]
+    return {pair[1]: pair[2] for pair in pairs if pair} if all(pairs) else None
 
 
 def _parts(text: str) -> Iterator[_Part]:
@@ -134,7 +145,7 @@ def _is_lead(text: str) -> bool:
     return len(text) <= _LEAD_CHARACTERS and text.rstrip("*_").endswith(":")
 
 
-def _joined(parts: Iterator[_Part], most: int) -> Iterator[_Part]:
+def _joined(parts: list[_Part], most: int) -> Iterator[_Part]:
     last = None
     for part in parts:
         follows = last and last.is_prose and part.is_prose and last.headings == part.headings
@@ -148,7 +159,7 @@ def _joined(parts: Iterator[_Part], most: int) -> Iterator[_Part]:
         yield last
 
 
-def _by_line(parts: Iterator[_Part]) -> Iterator[_Part]:
+def _by_line(parts: list[_Part]) -> Iterator[_Part]:
     for part in parts:
         lines = [_MARKER.sub("", line).strip() for line in part.text.split("\n")]
         if part.is_prose and not any(line[:1].islower() for line in lines[1:]):

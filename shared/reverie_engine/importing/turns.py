@@ -27,7 +27,8 @@ def each(
                 [item] if isinstance(item, BadRow) else read(item.line, convert(item.fields, shape))
             )
         except InvalidInput as error:
-            yield BadRow(item.line, str(error))
+            title = isinstance(item, Row) and (item.fields.get("title") or item.fields.get("name"))
+            yield BadRow(item.line, f"{str(title)[:60]!r}: {error}" if title else str(error))
 
 
 def turn(

@@ -33,8 +33,8 @@ class _Order(Cache):
             self.rows = np.insert(self.rows, _places(self.rows, keys, new), new)
 
 
-def around(hrm: Hrm, rows: Array, facts: Array) -> Array:
-    """For each row, the `REACH` facts before it in its conversation, itself, and those after.
+def around(hrm: Hrm, rows: Array, facts: Array, reach: int = REACH) -> Array:
+    """For each row, so many facts before it in its conversation, itself, and those after.
 
     Where there is none, the entry is `NO_ROW`.
     """
@@ -42,7 +42,7 @@ def around(hrm: Hrm, rows: Array, facts: Array) -> Array:
     order = hrm.cache(_Order)
     if order.covered < len(hrm.rows):
         order.catch_up(keys)
-    return _around(order.rows, keys[0], _places(order.rows, keys, rows), rows, facts)
+    return _around(order.rows, keys[0], _places(order.rows, keys, rows), rows, facts, reach)
 
 
 @compiled
@@ -64,20 +64,22 @@ def _places(order: Array, keys: Keys, rows: Array) -> Array:
 
 
 @compiled
-def _around(order: Array, conversation: Array, places: Array, rows: Array, facts: Array) -> Array:
-    found = np.full((len(rows), 2 * REACH + 1), NO_ROW, np.int32)
+def _around(
+    order: Array, conversation: Array, places: Array, rows: Array, facts: Array, reach: int
+) -> Array:
+    found = np.full((len(rows), 2 * reach + 1), NO_ROW, np.int32)
     for index, row in enumerate(rows):
-        found[index, REACH] = row
+        found[index, reach] = row
         if not conversation[row]:
             continue
         for step in (-1, 1):
             place, taken = places[index] + step, 0
-            while taken < REACH and 0 <= place < len(order):
+            while taken < reach and 0 <= place < len(order):
                 other = order[place]
                 if conversation[other] != conversation[row]:
                     break
                 if other < len(facts) and facts[other]:
                     taken += 1
-                    found[index, REACH + step * taken] = other
+                    found[index, reach + step * taken] = other
                 place += step
     return found

@@ -82,7 +82,7 @@ def constellation(view: View, request: wire.Constellation, max_bytes: int) -> Co
     reply = ConstellationPage(source, len(visible), len(rows) < len(drawable), viewpoint(view))
     start = max(paging.position(request.cursor), 0)
     if not start:
-        reply.activity = _activity(hrm)
+        reply.activity = _activity(hrm, request)
     if not len(rows):
         return reply
     places, clusters = hrm.cache(Chart).places(hrm, _anchors(hrm, rows))
@@ -111,8 +111,8 @@ def _vectors(hrm: Hrm, rows: Array) -> Array:
 
 def _sample(rows: Array, keys: Array, limit: int) -> Array:
     """The rows whose keys hash lowest, so that samples at nearby moments share most points."""
-    if len(rows) <= limit:
-        return rows
+    if len(rows) <= limit or not limit:
+        return rows[:limit]
     hashes = keys.astype(np.uint32) * np.uint32(2654435761)
     return rows[hashes <= np.partition(hashes, limit - 1)[limit - 1]]
 
@@ -161,11 +161,15 @@ def _labelled(hrm: Hrm, rows: Array, places: Array, clusters: Array) -> list[Clu
     return labelled
 
 
-def _activity(hrm: Hrm) -> Activity | None:
+def _activity(hrm: Hrm, request: wire.Constellation) -> Activity | None:
     moments = hrm.rows.ts.view()[hrm.rows.flags.view() & (ERASE | REMOVED | SYNTHETIC) == 0]
     if not len(moments):
         return None
-    start, end = int(moments.min()), int(moments.max())
+    start = events.moment_of(request.activity_since, "activity_since") or int(moments.min())
+    end = max(
+        events.moment_of(request.activity_until, "activity_until") or int(moments.max()), start
+    )
+    moments = moments[(moments >= start) & (moments <= end)]
     bars = (moments - start) // ((end - start) // _BARS + 1)
     counts = np.bincount(bars, minlength=_BARS).tolist()
     return Activity(to_datetime(start), to_datetime(end), counts)

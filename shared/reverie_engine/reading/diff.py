@@ -3,8 +3,6 @@
 It compares each memory's version in two views, so a change that was undone in between is not shown.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from msgspec import structs
 
@@ -19,36 +17,66 @@ from reverie_engine.hrm.rows import NO_ROW
 from reverie_engine.hrm.view import Scope, View
 from reverie_engine.reading.views import answers, memory_at, memory_in, viewpoint
 
+_KINDS = ("added", "forgotten", "expired", "revised")
+
 
 @answers(Verbs.diff)
 def diff(view: View, request: Diff, max_bytes: int) -> Changes:
-    """The net effect of the events within the bounds, oldest memory first."""
-    hrm = view.hrm
+    """The net effect of the events within the bounds, and of the time that passed."""
+    rows = view.hrm.rows
     earlier, later = _ends(view, request)
-    both = Comparison(hrm.rows, _shown(earlier) if earlier else np.zeros(0, bool), _shown(later))
-    before, after, changed = both.before, both.after, both.changed
-    origin_seqs = hrm.rows.seq.view()[changed]
+    both = Comparison(rows, _shown(earlier) if earlier else np.zeros(0, bool), _shown(later))
+    expired = (
+        np.setdiff1d(_expired(earlier, later, request), both.changed)
+        if earlier
+        else np.zeros(0, int)
+    )
+    origins = np.union1d(both.changed, expired).astype(int)
+    before, after = both.before[origins], both.after[origins]
+    kinds = np.select([before == NO_ROW, after == NO_ROW, np.isin(origins, expired)], [0, 1, 2], 3)
+    # Each change has a place in the order, which a cursor names.
+    times, seqs = np.zeros(len(origins), np.int64), rows.seq.view()[origins]
+    if request.order == "newest":
+        last = np.where(after == NO_ROW, rows.following.view()[before], after).clip(
+            max=len(rows) - 1
+        )
+        times = -np.where(kinds == 2, rows.expires_at.view()[last], rows.ts.view()[last])
+        seqs = -seqs
+    order = np.lexsort((seqs, times))
     if request.cursor:
-        remaining = origin_seqs > paging.position(request.cursor)
-        changed, origin_seqs = changed[remaining], origin_seqs[remaining]
+        time, seq = paging.cursor_numbers(request.cursor, 2)
+        order = order[((times > time) | (times == time) & (seqs > seq))[order]]
 
-    def changes() -> Iterator[tuple[str, Memory]]:
-        for origin in changed[: request.limit]:
-            old, new = int(before[origin]), int(after[origin])
-            if old == NO_ROW:
-                yield "added", memory_in(later, new, Memory)
-            elif new == NO_ROW:
-                yield "forgotten", memory_at(hrm.rows, old, Memory)
-            else:
-                was = memory_at(hrm.rows, old, Memory)
-                yield "revised", memory_in(later, new, Revision, before=was)
+    def described(place: int) -> tuple[str, Memory]:
+        kind, old, new = _KINDS[kinds[place]], int(before[place]), int(after[place])
+        if kind == "forgotten":
+            return kind, memory_at(rows, old, Memory)
+        if kind == "revised":
+            return kind, memory_in(later, new, Revision, before=memory_at(rows, old, Memory))
+        return kind, memory_in(later, new, Memory)
 
-    page = paging.fitting(changes(), max_bytes)
-    cursor = str(origin_seqs[len(page) - 1]) if len(page) < len(changed) else None
-    reply = Changes([], [], [], cursor, viewpoint(later))
+    page = paging.fitting(map(described, order[: request.limit].tolist()), max_bytes)
+    reply = Changes([], [], [], None, viewpoint(later))
+    reply.counts = dict(zip(_KINDS, np.bincount(kinds, minlength=4).tolist(), strict=True))
+    if len(page) < len(order):
+        reply.cursor = f"{times[order[len(page) - 1]]}:{seqs[order[len(page) - 1]]}"
     for kind, memory in page:
         getattr(reply, kind).append(memory)
     return reply
+
+
+def _expired(earlier: View, later: View, request: Diff) -> Array:
+    """The first rows of the memories whose time ran out between the two ends."""
+
+    def clock_of(end: View) -> int:
+        return View(end.hrm, end.now, structs.replace(end.scope, at=None)).clock
+
+    bounded = request.until is not None or request.until_seq is not None
+    start, end = clock_of(earlier), min(clock_of(later), later.clock) if bounded else later.clock
+    expires_at = later.hrm.rows.expires_at.view()[: later.size]
+    ended = _shown(later) & (expires_at > start) & (expires_at <= end)
+    origins: Array = later.hrm.rows.origin.view()[np.flatnonzero(ended)]
+    return origins
 
 
 def _ends(view: View, request: Diff) -> tuple[View | None, View]:

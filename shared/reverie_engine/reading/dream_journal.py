@@ -11,6 +11,7 @@ from reverie.protocol.simulation import DreamJournal, Dreams, JournalEntry
 from reverie.protocol.times import to_datetime
 from reverie.protocol.verbs import Verbs
 from reverie.protocol.views import Memory
+from reverie_engine.hrm.erasure import was_erased
 from reverie_engine.hrm.rows import NOT_A_VERSION
 from reverie_engine.hrm.view import View
 from reverie_engine.reading.suggestions import of_dream
@@ -40,11 +41,14 @@ def _entry(view: View, dream: events.DreamEvent, index: int) -> JournalEntry:
     scenes = []
     for record in dream.scenes:
         sources = [source for quote in record.quotes if (source := _quoted(view, quote))]
-        if len(sources) == len(record.quotes):
-            scenes.append(rendered(record, sources))
-            row = view.row_of(record.memory_id or "")
-            if record.told and row is not None and view.current[row]:
-                scenes[-1].content = view.hrm.rows.content(row)
+        if len(sources) < len(record.quotes) or was_erased(view.hrm, record.memory_id or ""):
+            continue
+        scenes.append(rendered(record, sources))
+        row = view.row_of(record.memory_id or "")
+        if row is not None and not view.current[row]:
+            scenes[-1].outcome = "forgotten"
+        elif row is not None and record.told:
+            scenes[-1].content = view.hrm.rows.content(row)
     journal = view.hrm.journal
     ts, seq = to_datetime(journal.ts.values[index]), journal.seq.values[index]
     first = islice(of_dream(view, dream.dream_id), MOST_SHOWN)

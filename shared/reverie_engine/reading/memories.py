@@ -9,15 +9,25 @@ import numpy as np
 from reverie.protocol import paging
 from reverie.protocol.admin import Rejection
 from reverie.protocol.errors import NotFound
-from reverie.protocol.reads import Get, GetReply, History, List, Listed, Stats, Version, Versions
+from reverie.protocol.reads import (
+    Get,
+    GetReply,
+    History,
+    InContext,
+    List,
+    Listed,
+    Stats,
+    Version,
+    Versions,
+)
 from reverie.protocol.times import to_datetime
 from reverie.protocol.verbs import Verbs
-from reverie.protocol.views import Memory
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.rows import BLANK, NO_ROW, NOT_A_VERSION, Rows
 from reverie_engine.hrm.skipped import REJECTED
 from reverie_engine.hrm.tables import Hrm
 from reverie_engine.hrm.view import View
+from reverie_engine.reading.context import Surroundings
 from reverie_engine.reading.views import answers, memories_in, memory_in, viewpoint
 
 
@@ -28,7 +38,9 @@ def get(view: View, request: Get, _: int) -> GetReply:
     if row is None:
         why = "does not exist in this view"
     elif view.admitted[row]:
-        return GetReply(memory_in(view, row, Memory), viewpoint(view))
+        memory = memory_in(view, row, InContext)
+        Surroundings(view, request.context).add_to(memory, row)
+        return GetReply(memory, viewpoint(view))
     elif view.latest[row] and not view.current[row]:
         why = "was extracted from a memory that has ended or changed"
     elif not view.current[row]:
@@ -163,13 +175,16 @@ def rejected_count(hrm: Hrm) -> int:
     return hrm.skipped.state.values.count(REJECTED)
 
 
-def rejections(hrm: Hrm, after: int) -> Iterator[Rejection]:
-    """In log order."""
+def rejections(hrm: Hrm, after: int, *, backwards: bool = False) -> Iterator[Rejection]:
+    """Those after a sequence, in log order or against it. After 0 come all."""
     skipped = hrm.skipped
     if not len(skipped):
         return
-    listed = (skipped.state.view() == REJECTED) & (skipped.seq.view() > after)
-    for index in map(int, np.flatnonzero(listed)):
+    seqs = skipped.seq.view()
+    listed = (skipped.state.view() == REJECTED) & (
+        seqs < after if backwards and after else seqs > after
+    )
+    for index in map(int, np.flatnonzero(listed)[:: -1 if backwards else 1]):
         stored_at = to_datetime(skipped.stored_at.values[index])
         kind, reason = skipped.kind_and_reason(index)
         yield Rejection(hrm.agent[:256], skipped.seq.values[index], stored_at, kind, reason)

@@ -10,6 +10,7 @@ from reverie.protocol.verbs import Verbs
 from reverie_engine.embedding.models import model_for
 from reverie_engine.embedding.vectors import QueryVector
 from reverie_engine.hrm.view import View
+from reverie_engine.reading.context import Surroundings
 from reverie_engine.reading.views import answers, memory_in, viewpoint
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class PreparedRecall:
         settings = request.k, request.recency, request.harmonic, request.min_similarity
         self.search, self._request = Search(view, Query(request.query, *settings), scan), request
         self._degraded: list[str] = []
+        self._surroundings = Surroundings(view, request.context)
         self._pending, refused = view.without_vectors(view.recallable)
         if self._pending:
             self._by_keyword_only(f"some memories are not embedded yet ({self._pending:,})")
@@ -91,6 +93,7 @@ class PreparedRecall:
         if result.outdated_by is not None:
             hit.outdated_by = view.hrm.rows.record(ranking.rows[result.outdated_by]).memory_id
         hit.extracted = [view.hrm.rows.content(ranking.rows[own]) for own in result.extracted]
+        self._surroundings.add_to(hit, int(ranking.rows[index]))
         if self._request.explain:
             lift = result.score - float(ranking.scores[index])
             hit.explain = ranking.explain(index) | ({"succession": lift} if lift else {})

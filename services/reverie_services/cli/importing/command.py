@@ -16,7 +16,7 @@ from reverie.client import chats
 from reverie.protocol.errors import InvalidInput, Unavailable
 from reverie.protocol.row_ids import Fields
 from reverie_engine.importing import SAMPLE
-from reverie_engine.importing.formats import NAMES, NOTES, Source
+from reverie_engine.importing.formats import EDITED, NAMES, Source
 from reverie_engine.importing.reader import EventReader, ReadyEvent
 from reverie_engine.importing.rows import BadRow
 from reverie_engine.text.quoting import json_text
@@ -96,7 +96,7 @@ class _Import:
                     rows = self._rows(source, name_chat)
                     first = await asyncio.to_thread(list, itertools.islice(rows, 1))
                     rows = itertools.chain(first, rows)
-                    if source.format in NOTES and (place := file.place()):
+                    if source.format in EDITED and (place := file.place()):
                         self._add_notes(notebook, file, place, await asyncio.to_thread(list, rows))
                     else:
                         await upload.send(_shown(file), rows, opened)
@@ -170,7 +170,7 @@ def _summary(report: ImportReport, agent: str | None) -> str:
     added = report.imported - report.revised - report.forgotten
     counts = {
         "revised": report.revised,
-        "forgotten, as gone from the notes": report.forgotten,
+        "forgotten, as gone from the files": report.forgotten,
         "already there": report.duplicates,
         "failed": report.failed,
     }

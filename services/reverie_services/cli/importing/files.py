@@ -14,6 +14,7 @@ from reverie_engine.importing import plain
 from reverie_engine.importing.formats import BY_SUFFIX, JSON_FORMATS, Source
 
 STDIN = "-"
+_NOT_NOTES = ("node_modules", "tool-results")  # the second is Claude Code's
 
 
 class File(Struct):
@@ -56,7 +57,7 @@ def _in_folder(folder: Path, left_out: Counter[str]) -> Iterator[File]:
         raise error
 
     for parent, folders, names in os.walk(folder, onerror=fail):
-        folders[:] = sorted(own for own in folders if own[0] != "." and own != "node_modules")
+        folders[:] = sorted(own for own in folders if own[0] != "." and own not in _NOT_NOTES)
         for path in (Path(parent, name) for name in sorted(names) if name[0] != "."):
             inside = path.is_file() and path.resolve().is_relative_to(folder.resolve())
             if inside and (_is_note(path) or _is_history(path)):

@@ -43,15 +43,15 @@ class Notebook:
         """`roots` are the files and folders that were named. What has gone from them is ended."""
         self._roots = roots
         self._items: dict[str, _Item] = {}  # by hash
-        self._faulty: set[str] = set()
+        self._read_whole: set[str] = set()
         self._repeats = 0
         self.is_empty = True
 
     def add(self, place: Path, events: list[ReadyEvent], *, whole: bool) -> None:
         """Of a file that was not read `whole`, nothing counts as gone."""
         self.is_empty, file = False, str(place).encode(errors="replace").decode()
-        if not whole:
-            self._faulty.add(file)
+        if whole:
+            self._read_whole.add(file)
         for event in events:
             fields = msgspec.json.decode(event.data)
             del fields["event_id"]
@@ -99,7 +99,10 @@ class Notebook:
         return changes
 
     def _covers(self, file: str) -> bool:
-        return file not in self._faulty and any(map(Path(file).is_relative_to, self._roots))
+        """Whether this import knows all that the file has."""
+        if file in self._read_whole:
+            return True
+        return any(map(Path(file).is_relative_to, self._roots)) and not Path(file).exists()
 
     def _follow_moves(self, stored: dict[str, Memory], changes: Changes) -> dict[str, str]:
         """Notes each item's new file. Returns where the files that no longer exist have gone."""

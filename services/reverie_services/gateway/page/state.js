@@ -1,22 +1,80 @@
-// What is being looked at. It lives in the URL, so a link restores the view.
+// What is being looked at, which lives in the URL, and what is known of the server.
+// After any change the whole page is drawn again, and Preact touches only what differs.
 
-const KEYS = ["agent", "file", "view", "at", "since", "q", "memory"];
-const listeners = [];
-const query = new URLSearchParams(location.search);
+import { moment } from "./format.js";
+
+const KEYS = ["agent", "file", "view", "at", "since", "q", "memory", "source", "tags", "conversation", "where"];
+const SETTLED_MILLISECONDS = 300;
+
+export const state = {};
+export const session = {
+  pulse: 0, // rises when anything that was read may have changed
+  offline: null, // why the server cannot be reached
+  signIn: null, // while it wants a token: how to get one
+  agents: null,
+  users: {},
+  notice: null,
+  dialog: null,
+};
+
+let redraw = () => {};
 let saving;
 
-export const state = Object.fromEntries(KEYS.map((key) => [key, query.get(key)]));
+export const onChange = (listener) => (redraw = listener);
+export const isWritable = () => Boolean(state.agent) && !state.at && !state.file;
+export const hasSource = () => Boolean(state.agent || state.file);
+export const nameOf = (agent) => (Object.hasOwn(session.users, agent) ? session.users[agent] : agent);
 
-export const onChange = (listener) => listeners.push(listener);
-
-export function update(changes) {
-  const changed = new Set(Object.keys(changes).filter((key) => state[key] !== changes[key]));
-  Object.assign(state, changes);
-  if (!changed.size) return;
-  clearTimeout(saving); // browsers limit how often the URL may change
-  saving = setTimeout(() => {
-    const kept = Object.entries(state).filter(([, value]) => value);
-    history.replaceState(null, "", `?${new URLSearchParams(kept)}`);
-  }, 100);
-  for (const listener of listeners) listener(changed);
+export function tell(changes) {
+  Object.assign(session, changes);
+  redraw();
 }
+
+export const refresh = () => tell({ pulse: session.pulse + 1 });
+export const notify = (text, action) => tell({ notice: { text, action } });
+
+/** A step that Back undoes. */
+export function go(changes) {
+  if (saving) save();
+  Object.assign(state, changes);
+  save();
+  redraw();
+}
+
+/** Typing, dragging and playing make one step, once they pause. */
+export function adjust(changes) {
+  Object.assign(state, changes);
+  clearTimeout(saving);
+  saving = setTimeout(save, SETTLED_MILLISECONDS);
+  redraw();
+}
+
+/** A change that nobody asked for, and so is no step. */
+export function settle(changes) {
+  Object.assign(state, changes);
+  history.replaceState(null, "", address());
+  redraw();
+}
+
+function address() {
+  return `?${new URLSearchParams(Object.entries(state).filter(([, value]) => value))}`;
+}
+
+function save() {
+  saving = clearTimeout(saving);
+  if (address() !== (location.search || "?")) history.pushState(null, "", address());
+}
+
+function load() {
+  saving = clearTimeout(saving);
+  const query = new URLSearchParams(location.search);
+  const given = Object.fromEntries(KEYS.map((key) => [key, query.get(key) || null]));
+  for (const key of ["at", "since"]) {
+    if (given[key] && !moment(given[key])) notify(`The link's “${key}=${given[key]}” is no time such as 2026-05-15T14:00Z, and was left out.`);
+    given[key] = moment(given[key]);
+  }
+  settle(given);
+}
+
+addEventListener("popstate", load);
+load();

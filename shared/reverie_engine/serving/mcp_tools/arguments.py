@@ -4,10 +4,12 @@ from functools import cache
 from typing import Any
 
 from reverie.protocol.fields import Field, fields_of
-from reverie.protocol.views import as_query
+from reverie.protocol.views import MAX_K, as_query
 from reverie_engine.text import spellings
 
 _PLACEHOLDERS = {"", "null", "none", "undefined", "n/a", "nil"}
+_ALIASES = {"id": ["memory_id"], "text": ["content", "query"], "memory": ["content"]}
+_ALIASES |= {name: ["k", "limit"] for name in ("k", "limit", "top_k")}
 _FREE_TEXT = ("content", "query", "prompt")
 # For these, and for any time, 0 is a model's way of leaving the field out.
 _NEVER_ZERO = ("k", "limit", "max_tokens", "cursor", "min_similarity", "as_of_seq", "after_seq")
@@ -16,7 +18,9 @@ _NEVER_ZERO = ("k", "limit", "max_tokens", "cursor", "min_similarity", "as_of_se
 def tidied(arguments: dict[str, Any], request: type) -> dict[str, Any]:
     """With each value in its field's type, and without those that only fill a place."""
     fields, tidy = _fields(request), {}
-    for name, value in arguments.items():
+    for given, value in arguments.items():
+        meant = (own for own in _ALIASES.get(given, ()) if own in fields and own not in arguments)
+        name = given if given in fields else next(meant, given)
         if name not in fields:
             tidy[name] = value  # for the request to refuse by name
         elif not _is_placeholder(value, fields[name]):
@@ -38,9 +42,13 @@ def _typed(value: Any, field: Field) -> Any:
         return value.strip().lower()
     if field.kind == "time" or (field.name == "supersedes" and "[" not in str(value)):
         return value  # one id may hold a comma
+    if field.kind == "names" and isinstance(value, str) and value.startswith("['"):
+        value = value.replace("'", '"')  # as Python prints a list
     value = spellings.BY_KIND[field.kind](value, field.name)
     if field.kind == "names" and isinstance(value, list):
         return [item for item in value if str(item).strip().lower() not in _PLACEHOLDERS]
+    if field.name == "k" and isinstance(value, int | float):
+        value = min(value, MAX_K)
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

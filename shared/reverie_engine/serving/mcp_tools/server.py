@@ -12,11 +12,12 @@ from msgspec import Struct
 
 from reverie.client.client import Client
 from reverie.protocol.decoding import convert
-from reverie.protocol.errors import InvalidInput, ReverieError
+from reverie.protocol.errors import InvalidInput, NotFound, ReverieError
 from reverie.protocol.verb import Verb
 from reverie.protocol.verbs import VERBS
 from reverie_engine.serving.mcp_tools import listing, replies
 from reverie_engine.serving.mcp_tools.arguments import tidied
+from reverie_engine.serving.shared_search import with_shared
 from reverie_engine.text.quoting import json_text
 
 Context = ServerRequestContext[Any, Any]
@@ -52,9 +53,9 @@ def tool_server(
             if call.name not in listing.TOOLS:
                 raise InvalidInput(f"unknown tool; use one of {', '.join(listing.TOOLS)}")
             agent = str(arguments.pop("agent", None) or "") or None
-            request, budget = _request(call.name, arguments, shared_in(context))
+            request, budget = _request(call.name, arguments)
             client = await client_for(context, agent, VERBS[call.name])
-            return await _answer(client, VERBS[call.name], request, budget)
+            return await _answer(client, VERBS[call.name], request, budget, shared_in(context))
         except ReverieError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
 
@@ -67,27 +68,29 @@ def tool_server(
     )
 
 
-def _request(name: str, arguments: dict[str, Any], shared: Sequence[str]) -> tuple[Any, int]:
+def _request(name: str, arguments: dict[str, Any]) -> tuple[Any, int]:
     """The verb's request, and the tokens that its reply may take."""
     kind = VERBS[name].request
     given = {} if name == "express" else {"max_tokens": arguments.pop("max_tokens", None)}
     budget = convert(tidied(given, _Budget), _Budget).max_tokens
     fields = tidied(arguments, kind)
-    if name == "forget":
-        convert(fields, _ForgetOne)
     if name == "remember":
         fields.setdefault("similar", _SIMILAR)
-    request: Any = convert(fields, kind)
-    if name in ("recall", "express") and request.query:
-        request.also = list(dict.fromkeys([*shared, *request.also]))
-    return request, budget
+    try:
+        if name == "forget":
+            convert(fields, _ForgetOne)
+        return convert(fields, kind), budget
+    except InvalidInput as error:
+        raise InvalidInput(f"{error}. It takes {', '.join(listing.TOOLS[name].listed)}") from None
 
 
 async def _answer(
-    client: Client, verb: Verb[..., Any], request: Any, budget: int
+    client: Client, verb: Verb[..., Any], request: Any, budget: int, shared: Sequence[str]
 ) -> types.CallToolResult:
     """Some clients give a model the structured form and others the text, so they are the same."""
-    reply = msgspec.to_builtins(await client.call(verb, request))
+    reply = msgspec.to_builtins(await with_shared(client, verb, request, shared))
+    if verb.name == "forget" and not reply["count"]:
+        raise NotFound("no current memory has that id")
     if verb.name == "express":
         return types.CallToolResult(content=[types.TextContent(text=replies.of_pack(reply))])
     shown = replies.of_write(reply) if verb.name == "remember" else replies.within(reply, budget)
