@@ -170,6 +170,7 @@ async def test_introductions_give_categories_and_courtesies_no_scenario(ada):
         ("Never book anything before ten.", "Never book anything before nine.", True),
         ("Never book anything before ten.", "You can book things before ten now.", True),
         ("I always want a window seat.", "Actually I prefer aisle seats now.", True),
+        ("Never call my wife Jean a patient.", "The physio has Jean on a frame now.", False),
         ("I'm allergic to peanuts.", "I'm now also allergic to sesame.", False),
         ("I'm allergic to peanuts.", "My sister is allergic to peanuts now.", False),
         ("Never book anything before ten.", "From now on, no bookings before ten please.", False),

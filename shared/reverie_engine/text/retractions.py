@@ -20,6 +20,7 @@ _DENIES = re.compile(r"n['’]t\b|\b(?:no|not|never|nothing|cannot|avoids?|hates
 _FIGURE = re.compile(
     r"\d+(?:[.,:]\d+)*|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|noon)\b"
 )
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z]\w+")
 _READ_CHARACTERS = 400
 
 
@@ -44,6 +45,8 @@ def takes_back(new: str, old: str) -> bool:
         return False
     if _ENDS.search(later):
         return not _ENDS.search(earlier)
+    if words & before <= set(terms.keywords(" ".join(_NAME.findall(f"{new} {old}")))):
+        return False  # much is new of one person, and takes nothing back
     return denies(later) != denies(earlier) or not (denies(later) or words >= before)
 
 

@@ -28,7 +28,7 @@ _VAGUE = frozenset(
         june july august september october november december today tomorrow yesterday
         even together energy impact difference motivation support journey experience feeling joy
         happiness strength power change group other self passion inspiration mind heart future lives
-        eye hand turn super since hard tough
+        eye hand turn super since hard tough name
         """
     )
 )

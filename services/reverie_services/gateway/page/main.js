@@ -18,6 +18,7 @@ import { Settings } from "./views/settings.js";
 import { Substrate } from "./views/substrate.js";
 import { Table } from "./views/table.js";
 
+const MARKED_HITS = 10; // on the map
 const VIEWS = {
   sky: { name: "Constellation", View: Constellation },
   table: { name: "Memories", View: Table },
@@ -42,8 +43,8 @@ function Workbench() {
   const timeline = useTimeline();
   const search = useSearch();
   const isSearching = hasSource() && Boolean(state.q?.trim());
-  const hits = (isSearching && search.data?.results.map((hit) => hit.memory_id)) || [];
-  const sky = useSky(hasSource() && (current === "sky" || Boolean(state.memory)), hits.slice(0, 50));
+  const hits = (isSearching && search.data?.results.slice(0, MARKED_HITS).map((hit) => hit.memory_id)) || [];
+  const sky = useSky(hasSource() && (current === "sky" || Boolean(state.memory)), hits);
   useKeys(timeline);
 
   const waiting = session.agents ? html`<${NoMemories} />` : html`<p>${session.offline ?? "Loading…"}</p>`;

@@ -8,6 +8,7 @@ import { Cards, Command, Details, Text, Title, Warnings } from "../parts.js";
 import { go, isWritable, notify, state } from "../state.js";
 
 const ROWS = 20;
+const SUGGESTIONS = 5; // so that the rules are not far below
 const RULES_MILLISECONDS = 3000; // decisions are not in the agent's own log
 const CALM_MILLISECONDS = 600;
 const STATUSES = { contested: "Contested rules", candidate: "Candidate rules", approved: "Approved rules", dismissed: "Dismissed rules" };
@@ -31,7 +32,7 @@ export function Review() {
 }
 
 function Suggestions({ choice }) {
-  const page = usePaged((cursor, signal) => read("suggestions", { limit: ROWS, cursor }, signal), [state.at]);
+  const page = usePaged((cursor, signal) => read("suggestions", { limit: SUGGESTIONS, cursor }, signal), [state.at]);
   const side = (id, text) => html`<button class="plain" onClick=${() => go({ memory: id })}><${Text}>${text}<//></button>`;
   const card = ({ memory_id, by, content, by_content, confidence }) => html`
     <div key=${`${memory_id} ${by}`} class="card">

@@ -3,7 +3,7 @@
 import { read } from "../api.js";
 import { Field, Form } from "../dialogs.js";
 import { memories, names, shown } from "../format.js";
-import { html } from "../html.js";
+import { html, useState } from "../html.js";
 import { Loaded, useLoaded, usePaged } from "../loading.js";
 import { Badges, Text, Title } from "../parts.js";
 import { go, state } from "../state.js";
@@ -32,9 +32,10 @@ function condition(text) {
 }
 
 export function Table() {
-  const filters = () => ({ source: state.source, conversation: state.conversation, tags: state.tags && names(state.tags), where: state.where && condition(state.where) });
+  const [imagined, setImagined] = useState(false);
+  const filters = () => ({ include_synthetic: imagined, source: state.source, conversation: state.conversation, tags: state.tags && names(state.tags), where: state.where && condition(state.where) });
   const chosen = Object.keys(FILTERS).map((name) => state[name]);
-  const page = usePaged(async (cursor, signal) => read("list", { ...filters(), limit: ROWS, cursor }, signal), [state.at, chosen]);
+  const page = usePaged(async (cursor, signal) => read("list", { ...filters(), limit: ROWS, cursor }, signal), [state.at, chosen, imagined]);
   const stats = useLoaded(async (signal) => read("stats", filters(), signal), [state.at, chosen]).data;
   const apply = async (typed) => go(Object.fromEntries(Object.keys(FILTERS).map((name) => [name, typed[name]?.trim() || null])));
   const fields = Object.entries(FILTERS).map(([name, label]) => html`
@@ -45,11 +46,12 @@ export function Table() {
       <tbody>${data.memories.map((memory) => html`<${Row} key=${memory.memory_id} of=${memory} />`)}</tbody>
     </table>`;
   return html`
-    <${Title} name="Memories">${stats ? `${memories(stats.count)}${stats.synthetic ? ` and ${stats.synthetic} imagined` : ""}, newest first.` : "Newest first."}<//>
+    <${Title} name="Memories">${stats ? `${memories(stats.count)}, newest first.` : "Newest first."}<//>
     <div class="filters">
       <${Form} submit=${apply} confirm="Filter">${fields}<//>
       ${chosen.some(Boolean) ? html`<button onClick=${() => apply({})}>Clear</button>` : null}
     </div>
+    ${stats?.synthetic ? html`<label class="row muted"><input type="checkbox" checked=${imagined} onChange=${() => setImagined(!imagined)} />Also the ${stats.synthetic} imagined</label>` : null}
     <${Loaded} of=${page}>${(data) => (data.memories.length ? rows(data) : html`<p>No memory${chosen.some(Boolean) ? " passes these filters" : ""} at this moment.</p>`)}<//>
     ${page.pager}`;
 }
