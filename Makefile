@@ -8,7 +8,7 @@ endif
 # The folder with locomo/ and beam/, for benchmarks: see docs/benchmarks.md.
 export DATA ?= data
 
-.PHONY: run test quick lint install nats uv chaos test-llm vendor fit bench bench-install
+.PHONY: run test quick lint install nats uv chaos test-llm vendor models fit bench bench-install
 
 run: install nats
 	@echo "In another terminal, get the reverie command with: . $(CURDIR)/.venv/bin/activate"
@@ -59,6 +59,11 @@ vendor:
 bench-install: install nats
 	@uv sync --locked --inexact --all-extras --group bench
 
+models: uv
+	uv run --no-project --with torch,transformers,onnx,onnxruntime benchmarks/export_model.py \
+	  "$$(.venv/bin/python -c 'from benchmarks.corpus import CACHE; print(CACHE / "models")')" \
+	  cross-encoder/ms-marco-MiniLM-L6-v2 sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+
 fit: bench-install
 	.venv/bin/python -m benchmarks.fit
 	.venv/bin/python -m benchmarks.fit_latest
@@ -66,4 +71,4 @@ fit: bench-install
 	.venv/bin/python -m benchmarks.fit_rivals
 
 bench: bench-install
-	for part in corpus quality current sleep speed replay simulation upkeep history interfaces plot; do .venv/bin/python -m benchmarks.$$part || exit; done
+	for part in corpus quality models current sleep speed replay simulation upkeep history interfaces plot; do .venv/bin/python -m benchmarks.$$part || exit; done

@@ -21,6 +21,9 @@ from reverie_engine.embedding.sources import ModelSettings
 from reverie_engine.embedding.vectors import dequantise
 
 CACHE = platformdirs.user_cache_path("reverie-benchmarks", ensure_exists=True)
+# `make models` exports these.
+MULTILINGUAL = str(CACHE / "models" / "paraphrase-multilingual-MiniLM-L12-v2")
+RERANKER = str(CACHE / "models" / "ms-marco-MiniLM-L6-v2")
 START = 1_640_995_200  # 2022-01-01
 SPAN = 3 * 365 * 86_400
 SOURCES = ("user", "assistant", "ada", "bo")

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from reverie.protocol.limits import MAX_CONTENT_BYTES
+from reverie_engine.text import terms
 
 TURN = timedelta(seconds=30)
 FITTED_BEAM = {"1", "4", "7", "10", "13", "16", "19"}  # the other chats are kept unseen
@@ -47,6 +48,22 @@ def folder() -> Path:
 def conversations() -> list[Conversation]:
     locomo = [_locomo(path) for path in sorted((folder() / "locomo").glob("*.json"))]
     return locomo + [_beam(path.parent) for path in sorted(folder().glob("beam/*/chat.json"))]
+
+
+def in_sentences(chat: Conversation) -> Conversation:
+    """As people chat: a message for each sentence. Its id is its turn's, a # and its number."""
+    memories = []
+    for turn in chat.memories:
+        speaker, _, said = turn["content"].partition(": ")
+        for number, (start, end) in enumerate(terms.sentences(said)):
+            when = datetime.fromisoformat(turn["ts"]) + timedelta(seconds=number)
+            own = {"memory_id": f"{turn['memory_id']}#{number}", "ts": when.isoformat()}
+            memories.append(turn | own | {"content": f"{speaker}: {said[start:end].strip()}"})
+    return Conversation("sentences", chat.name, memories, chat.questions)
+
+
+def turn_of(memory_id: str) -> str:
+    return memory_id.partition("#")[0]
 
 
 def timelines() -> list[Conversation]:

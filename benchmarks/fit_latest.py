@@ -1,9 +1,7 @@
 """Fits the odds that a later row replaces an earlier one, leaving out one timeline at a time."""
 
 import asyncio
-import base64
 import json
-import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,12 +10,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from benchmarks import announcements, datasets, fit, restatements
+from benchmarks import datasets, fit, restatements
 from reverie.protocol import times
 from reverie.protocol.reads import Recall
 from reverie_engine.embedding.models import load_model
 from reverie_engine.embedding.sources import ModelSettings
-from reverie_engine.embedding.vectors import codes_of, unit
 from reverie_engine.ranking import latest, weights
 from reverie_engine.ranking.placing import placed
 from reverie_engine.ranking.results import Results
@@ -98,16 +95,6 @@ def score(table: dict, label: str, cases: list[Case], values: np.ndarray | None)
         table[label, case.question.kind].append((right == 0, right < 3, right < stale, found))
 
 
-def change_axis() -> str:
-    """A ridge regression on the example sentences, as `weights` spells it."""
-    changes, plain = announcements.CHANGES, announcements.PLAIN
-    vectors = unit(load_model(ModelSettings()).embed(changes + plain))
-    vectors -= vectors.mean(axis=0)
-    labels = np.repeat([1, -1], [len(changes), len(plain)])
-    axis = vectors.T @ np.linalg.solve(vectors @ vectors.T + np.eye(len(labels)), labels)
-    return "\n".join(textwrap.wrap(base64.b64encode(codes_of(axis)).decode(), 96))
-
-
 def load_cases(conversations: list[datasets.Conversation]) -> list[Case]:
     vectors = asyncio.run(fit.vectors_by_text(conversations))
     return [case for one in conversations for case in cases_of(one, vectors)]
@@ -131,7 +118,6 @@ def report(cases: list[Case], unseen: list[Case]) -> None:
 
 
 def main() -> None:
-    print(f'CHANGE_AXIS = """\n{change_axis()}\n"""')
     public = datasets.conversations()
     fitting = [one for one in public if one.fitted] + datasets.timelines()
     unseen = [one for one in public if not one.fitted] + restatements.stores(fitted=False)

@@ -9,10 +9,10 @@ from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from benchmarks import stories
-from reverie_engine.embedding.models import load_model
+from benchmarks import announcements, corpus, stories
+from reverie_engine.embedding.models import Model, load_model
 from reverie_engine.embedding.sources import ModelSettings
-from reverie_engine.embedding.vectors import unit
+from reverie_engine.embedding.vectors import codes_of, unit
 from reverie_engine.text import probes
 
 MARKS = ("hr", "hrfs", "c")  # of standing, lasting and chatter
@@ -36,25 +36,25 @@ def logistic(features, labels: np.ndarray, ridge: float) -> tuple[np.ndarray, fl
     return found[:-1], float(found[-1])
 
 
-def fitted(memories: list[dict], *, with_vectors: bool) -> probes.Weights:
+def fitted(memories: list[dict], model: Model | None) -> probes.Weights:
     texts = [memory["content"] for memory in memories]
     found = [probes.features_of(text) for text in texts]
     uses = Counter(name for own in found for name in own)
     names = sorted(name for name, count in uses.items() if count >= LEAST_USES)
     scale = np.array([CLASS if name.startswith("<") else WORD for name in names])
     matrix = np.array([[name in own for name in names] for own in found], float)
-    if with_vectors:
-        vectors = unit(load_model(ModelSettings()).embed(texts))
+    if model:
+        vectors = unit(model.embed(texts))
         matrix, scale = np.hstack([matrix, vectors]), np.append(scale, [VECTOR] * len(vectors.T))
     columns, bias = [], []
     for marks in MARKS:
         labels = np.array([memory["metadata"]["mark"] in marks for memory in memories], float)
-        weights, own = logistic(sparse.csr_matrix(matrix * scale), labels, 4 if with_vectors else 1)
+        weights, own = logistic(sparse.csr_matrix(matrix * scale), labels, 4 if model else 1)
         columns.append((weights * scale).round(2))
         bias.append(round(own, 2))
     table = np.array(columns)
     features = dict(zip(names, table.T.tolist(), strict=False))
-    return probes.Weights(bias, features, table[:, len(names) :].tolist() if with_vectors else [])
+    return probes.Weights(bias, features, table[:, len(names) :].tolist() if model else [])
 
 
 def blended(words: probes.Weights, both: probes.Weights) -> probes.Weights:
@@ -65,10 +65,25 @@ def blended(words: probes.Weights, both: probes.Weights) -> probes.Weights:
     return probes.Weights(mixed(words.bias, both.bias), features, mixed(0, both.axes))
 
 
+def change_axis(model: Model) -> list[int]:
+    """A ridge regression on the example sentences."""
+    changes, plain = announcements.CHANGES, announcements.PLAIN
+    vectors = unit(model.embed(changes + plain))
+    vectors -= vectors.mean(axis=0)
+    labels = np.repeat([1, -1], [len(changes), len(plain)])
+    axis = vectors.T @ np.linalg.solve(vectors @ vectors.T + np.eye(len(labels)), labels)
+    return np.frombuffer(codes_of(axis), np.int8).tolist()
+
+
 def main() -> None:
     memories = [memory for story in stories.load() for memory in story.memories]
-    words, both = (fitted(memories, with_vectors=flag) for flag in (False, True))
-    weights = {"words": words, "with_vectors": blended(words, both)}
+    weights = {"words": fitted(memories, None)}
+    for settings in (ModelSettings(), ModelSettings(corpus.MULTILINGUAL)):
+        model = load_model(settings)
+        own = weights[probes.family_of(model.space)] = blended(
+            weights["words"], fitted(memories, model)
+        )
+        own.change = change_axis(model)
     Path(probes.__file__).with_suffix(".json").write_bytes(msgspec.json.encode(weights) + b"\n")
 
 

@@ -283,3 +283,12 @@ async def test_rejected_events_from_the_newest_with_their_payloads(bus, memory):
     first = await memory.rejected(limit=2, order="newest", payloads=True)
     last = await memory.all_rejected(order="newest", payloads=True, cursor=first.cursor)
     assert [one.payload for one in first.rejected + last.rejected] == ["bad 2", "bad 1", "bad 0"]
+
+
+async def test_a_run_of_messages_answers_the_question_before_it(memory):
+    said = [("bo", "Which instrument do you play?"), ("bo", "Just curious"), ("ada", "Oh gosh")]
+    said += [("ada", "Mostly the bassoon"), ("bo", "Nice")]
+    turns = [{"source": who, "content": text, "conversation": "c"} for who, text in said]
+    await memory.stats(after_seq=(await memory.remember_many(turns)).seq)
+    hits = await memory.recall("Which instrument does Ada play?", explain=True)
+    assert {hit.content: hit.explain for hit in hits}["Mostly the bassoon"]["answer_keywords"] > 0

@@ -57,6 +57,7 @@ async def test_time_travel_search_and_files(url, memory, http, page, tmp_path):
     await page.keyboard.press("/")
     await page.keyboard.type("Where does Ada live?")
     await expect(first).to_contain_text(re.compile("Lisbon.*By "))
+    await page.wait_for_url("**/*q=Where*live*")
     await button(page, "More results").click()
     await expect(page.locator("#side .card").nth(20)).to_be_visible()
     await page.locator("#date").fill("2026-03-01T14:00")
@@ -268,3 +269,31 @@ async def test_every_view_in_a_narrow_window(url, bus, memory, http, page):
         await expect(page.locator("#panel")).to_contain_text("bo, cy may search")
         await page.goto("/?view=substrate&at=2026-04-01")
         await expect(page.locator("#panel")).to_contain_text(f"{wavefronts} wavefronts")
+
+
+async def test_a_dialog_keeps_its_agent_and_what_was_typed(memory, http, page):
+    await moved(memory)
+    await memory.agent("bo").remember("Bo's", memory_id="home", metadata={"n": 2**53 + 1})
+    dialog = page.get_by_role("dialog")
+    await page.goto("/?agent=ada&view=table")
+    await page.locator("#agent").select_option("bo")
+    await page.locator("tbody tr", has_text="Bo's").click()
+    await button(page, "Edit").click()
+    await dialog.get_by_label("Metadata").fill('{"n": 9007199254740995}')
+    await page.keyboard.press("Escape")
+    for _ in range(2):
+        await page.evaluate("history.back()")
+        await page.wait_for_timeout(200)
+    await button(dialog, "Save").click()
+    await expect(dialog).to_contain_text("This is for bo")
+    await page.evaluate("history.forward()")
+    await expect(page.locator("#agent")).to_have_value("bo")
+    await button(dialog, "Save").click()
+    await expect(dialog).to_have_count(0)
+    assert (await memory.agent("bo").get("home")).memory.metadata == {"n": 2**53 + 3}
+    assert (await memory.get("home")).memory.metadata == {}
+
+    await page.goto("/?agent=ada&view=settings")
+    await page.get_by_label("Keep any memory").fill("6m")
+    await button(page, "Save retention").click()
+    await expect(dialog).to_contain_text(re.compile("6 minutes.*1 memory would go"))

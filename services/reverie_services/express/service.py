@@ -96,7 +96,8 @@ async def _rows(client: Client, request: Express, view: dict[str, Any]) -> _Foun
 async def _relevant(client: Client, request: Express, count: int, view: dict[str, Any]) -> _Found:
     """A task's standing preferences take the places of its weaker hits."""
     query, floor = request.query or "", request.min_similarity
-    reply = await client.relevant(query, count, min_similarity=floor, also=request.also, **view)
+    options: dict[str, Any] = {"also": request.also, "rerank": request.rerank} | view
+    reply = await client.relevant(query, count, min_similarity=floor, **options)
     found = _Found([], reply.found.view, reply.found.degraded)
     standing, hits = [_from_memory(hit, hit.score) for hit, _ in reply.standing], list[Expressed]()
     for row, (_, span) in zip(standing, reply.standing, strict=True):

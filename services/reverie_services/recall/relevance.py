@@ -11,15 +11,15 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from reverie.protocol.errors import Unavailable
+from reverie.protocol.errors import Busy, Unavailable
 from reverie.protocol.reads import Hit, Recalled
 from reverie.protocol.searching import Searched, Span
-from reverie_engine.embedding import chunks
 from reverie_engine.embedding.embedder import Embedder
-from reverie_engine.embedding.vectors import QueryVector, dequantise, unit
+from reverie_engine.embedding.vectors import QueryVector, unit
 from reverie_engine.hrm.view import View
 from reverie_engine.ranking import preferences
 from reverie_engine.ranking.kinds import kinds_at
+from reverie_engine.ranking.reranking import Reranking, best_passage
 from reverie_engine.ranking.results import Result
 from reverie_engine.ranking.scan import Scan
 from reverie_engine.ranking.search import Ranking
@@ -79,20 +79,6 @@ def relevant(
     return [result for result in results if result.score in scores]
 
 
-def best_passage(scan: Scan, row: int) -> tuple[int, int] | None:
-    """Where the row's closest passage starts and ends, if it has more than one."""
-    hrm = scan.view.hrm
-    if scan.axes is None or hrm.passages.count.values[row] < 2:
-        return None
-    text, vectors = hrm.rows.content(row), hrm.passages.vectors(row)
-    passages = chunks.split(text, hrm.space.dimensions)
-    if len(passages) != len(vectors):  # the model refused some
-        return None
-    best = passages[int(np.argmax([dequantise(vector) @ scan.axes[2] for vector in vectors]))]
-    start = text.find(best)
-    return start, start + len(best)
-
-
 async def best_sentence(
     embedder: Embedder, query: QueryVector, text: str, passage: tuple[int, int]
 ) -> tuple[int, int]:
@@ -123,6 +109,8 @@ class Finisher:
     ) -> Searched:
         room = self._live.bus.max_payload * (15 if for_pack else 16) // 16
         ranking, results = prepared.results(vector)
+        if prepared.reranker and results:
+            results = await self._reranked(prepared, ranking) or results
         if not for_pack:
             found = prepared.reply(ranking, results, room)
             return Searched(found, [None] * len(found))
@@ -145,6 +133,19 @@ class Finisher:
         except Unavailable as error:
             found.degraded.append(f"a long memory may be cut in the wrong place ({error})")
         return Searched(found, passages, standing)
+
+    async def _reranked(self, prepared: PreparedRecall, ranking: Ranking) -> list[Result] | None:
+        search, work = prepared.search, Reranking(prepared.search, ranking)
+        last_erasure, scores = search.view.hrm.progress.last_erasure, None
+        try:
+            scores = await self._live.embedder.judged(
+                prepared.reranker, search.query.text, work.texts
+            )
+        except Unavailable as error:
+            prepared.falls_short(f"the results are not reranked: {error}")
+        if search.view.hrm.progress.last_erasure != last_erasure:  # which no view outlasts
+            raise Busy("a memory was erased meanwhile; ask again")
+        return None if scores is None else work.results(scores)
 
 
 def _standing(

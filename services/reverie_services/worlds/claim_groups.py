@@ -40,14 +40,21 @@ class _Alike(msgspec.Struct):
 
 
 class ClaimGroups:
-    """`vector_of` gives an observation's vector by its sequence, or None if it cannot be had."""
+    """`vector_of` gives an observation's vector by its sequence, or None if it cannot be had.
+
+    It `rewords` only with a model whose cosines are known: to some, any two texts are 0.7 alike.
+    """
 
     def __init__(
-        self, database: sqlite3.Connection, vector_of: Callable[[int], Array | None]
+        self,
+        database: sqlite3.Connection,
+        vector_of: Callable[[int], Array | None],
+        *,
+        rewords: bool,
     ) -> None:
         self._run = database.execute
         self._many = database.executemany
-        self._vector_of = vector_of
+        self._vector_of, self._rewords = vector_of, rewords
 
     def add(self, workspace: str, seq: int, occasion: str, claim: Claim) -> None:
         salt, (whole, shorter) = code_of(workspace), keys_of(claim)
@@ -63,7 +70,7 @@ class ClaimGroups:
         taken_back = self._taken_back(seq, [one for one in alike if one.group != home])
         opponents = list(dict.fromkeys(opponents + taken_back))
         reworded = home is None and claim.standing is not None
-        if reworded and not taken_back:
+        if reworded and self._rewords and not taken_back:
             home = self._reworded(claim, [one for one in alike if one.group not in opponents])
         alone = home is None
         if home is None:

@@ -16,7 +16,7 @@ from reverie.protocol.errors import InvalidInput, Unavailable, described
 from reverie.protocol.events import EXTRACTED, RULE, moment_of
 from reverie.protocol.ids import key_of
 from reverie.protocol.times import DAY
-from reverie.protocol.vectors import DEFAULT_SPACE, Vector
+from reverie.protocol.vectors import Space, Vector
 from reverie_engine.embedding.vectors import quantise, unit
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.rows import ASSISTANT_NAMES
@@ -45,7 +45,9 @@ class Pool:
         self.database, self._model, self._embed = database, model, embed
         self.skipped = 0  # promotions and decisions that could not be read
         self._run = database.execute
-        self.groups = ClaimGroups(database, self._vector_of)
+        self.groups = ClaimGroups(
+            database, self._vector_of, rewords=probes.name_of(model) in probes.FAMILIES
+        )
 
     def observe(self, messages: list[Message]) -> None:
         self._apply(streams.T3, messages, self._observe, self._set_aside)
@@ -196,9 +198,9 @@ class Pool:
         claims = claims_in(text, source)
         if not text or (source or "").lower() in ASSISTANT_NAMES:
             return claims
-        known = self._model == DEFAULT_SPACE.model and len(codes or b"") == DEFAULT_SPACE.dimensions
-        vector = _direction(codes or b"") if known else None
-        kinds = probes.kinds_of(text, vector, DEFAULT_SPACE, terms.after_speaker(text, source))
+        space = Space(self._model, "", len(codes or b""))
+        vector = _direction(codes or b"") if probes.family_of(space) else None
+        kinds = probes.kinds_of(text, vector, space, terms.after_speaker(text, source))
         return with_standing(text, source, claims, kinds)
 
     def _forgotten(self, workspace: str, message: Message, event: t3.MemoryForgotten) -> None:

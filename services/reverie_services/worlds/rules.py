@@ -80,8 +80,8 @@ class Rules:
 
     def _of_group(self, group: int, rule_id: str, status: str) -> Rule | None:
         groups, (decision, decided_at) = self._pool.groups, self._decision(rule_id)
-        if status == "decided" and not decision:
-            return None
+        if status == "decided" and not decision:  # not yet, at the cut
+            status = "candidate"
         members = self._members(group)
         against = [one for other in groups.opponents(group) for one in self._members(other)]
         latest = max(member.occurred_at for member in members)

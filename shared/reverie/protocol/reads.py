@@ -35,6 +35,7 @@ class Recall(ReadRequest):
     min_similarity: views.MinSimilarity = None
     also: views.Also = []
     context: Context = 0
+    rerank: views.Rerank = False
 
     def check(self) -> None:
         views.check_query(self.query, "query")

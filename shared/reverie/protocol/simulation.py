@@ -172,6 +172,7 @@ class Express(ReadRequest):
     ] = []
     min_similarity: views.MinSimilarity = None
     also: views.Also = []
+    rerank: views.Rerank = False
 
     def check(self) -> None:
         views.check_query(self.query or "", "query")

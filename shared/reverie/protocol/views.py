@@ -60,6 +60,7 @@ class Page(Request, kw_only=True):
     cursor: Cursor = None
 
 
+Rerank = Annotated[bool, Meta(description="have a cross-encoder read the best 30; slower")]
 Degraded = Annotated[list[str], Meta(description="why the answer may be incomplete")]
 
 

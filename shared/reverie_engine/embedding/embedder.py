@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from reverie.protocol.vectors import Vector
-from reverie_engine.embedding import chunks
+from reverie_engine.embedding import chunks, cross_encoder
 from reverie_engine.embedding.endpoint import TextRefused
 from reverie_engine.embedding.models import Model
 from reverie_engine.embedding.vectors import QueryVector, quantise
@@ -25,9 +25,10 @@ class Embedder:
         self._model = model
         self._foreground = ThreadPoolExecutor(max(2, _THREADS), "embed")
         self._background = ThreadPoolExecutor(_THREADS, "backlog", _lower_priority)
+        self._judging = ThreadPoolExecutor(_THREADS, "rerank")  # so that no query waits behind one
 
     def close(self) -> None:
-        for pool in (self._foreground, self._background):
+        for pool in (self._foreground, self._background, self._judging):
             pool.shutdown(wait=False, cancel_futures=True)
 
     def query(self, text: str) -> asyncio.Future[QueryVector]:
@@ -43,6 +44,13 @@ class Embedder:
         # The thread cannot begin while this one holds the GIL, and the model is the longest step.
         started.acquire(timeout=_HANDOVER_SECONDS)
         return embedding
+
+    async def judged(self, name: str, query: str, texts: Sequence[str]) -> list[float]:
+        """That cross-encoder's score for each text, with the work shared between the threads."""
+        shares = (texts[start::_THREADS] for start in range(_THREADS))
+        jobs = (self._judging.submit(cross_encoder.scores, name, query, own) for own in shares)
+        found = await asyncio.gather(*map(asyncio.wrap_future, jobs))
+        return [found[index % _THREADS][index // _THREADS] for index in range(len(texts))]
 
     async def texts(
         self, texts: Sequence[str], refused: Callable[[str, str], None], *, urgent: bool = False

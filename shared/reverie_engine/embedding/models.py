@@ -1,29 +1,27 @@
 """Embedding models. Their calls block, and several threads may make them at once."""
 
-import os
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Protocol
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from reverie.protocol.errors import Unavailable
+from reverie.protocol.ids import key_of
 from reverie.protocol.vectors import DEFAULT_SPACE, PROBE, Space
 from reverie_engine.embedding.endpoint import EndpointModel
-from reverie_engine.embedding.sources import ModelSettings, locate
+from reverie_engine.embedding.graphs import Graph, pooling_of
+from reverie_engine.embedding.sources import ModelSettings
 from reverie_engine.embedding.vectors import QueryVector
 
 _MAX_TOKENS = 512
 
-# onnxruntime reads this as it starts. By the time that a call could say so, it has already made a
-# device id, a database of events and an uploader.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
 
 class Model(Protocol):
-    job_size: int  # passages worth one call; others wait behind a job, so it is kept short
+    @property
+    def job_size(self) -> int:
+        """Passages worth one call. Others wait behind a job, so it is kept short."""
 
     @property
     def space(self) -> Space: ...
@@ -36,9 +34,12 @@ class Model(Protocol):
 
 @cache
 def load_model(settings: ModelSettings) -> Model:
-    if settings.url:
-        return EndpointModel(settings.model, settings.url, settings.api_key)
-    return OnnxModel(settings.model)
+    model: Model = (
+        EndpointModel(settings.model, settings.url, settings.api_key)
+        if settings.url
+        else OnnxModel(settings.model)
+    )
+    return _Prefixed(model, settings) if settings.query_prefix or settings.text_prefix else model
 
 
 def model_for(space: Space) -> Model:
@@ -56,39 +57,24 @@ class OnnxModel:
     job_size = 4
 
     def __init__(self, name: str) -> None:
-        import onnxruntime
-        from tokenizers import Tokenizer, Truncation
-
-        files = locate(name)
-        onnxruntime.disable_telemetry_events()  # Windows' own tracing ignores the variable
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        try:
-            self._session = onnxruntime.InferenceSession(
-                str(files.weights), options, providers=["CPUExecutionProvider"]
-            )
-            tokenizer = Tokenizer.from_file(files.tokenizer)
-        except Exception as error:  # both raise plain exceptions
-            raise Unavailable(f"cannot load the embedding model {name}: {error}") from None
-        tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=_MAX_TOKENS)
-        self._tokenizer = tokenizer.compile()
+        self._graph = Graph(name, _MAX_TOKENS)
         self._token_count = lru_cache(8192)(lambda word: len(self._ids(word, markers=False)))
-        self._inputs = [argument.name for argument in self._session.get_inputs()]
-        outputs = [output.name for output in self._session.get_outputs()]
-        self._output = ["sentence_embedding" if "sentence_embedding" in outputs else outputs[0]]
-        pooling = msgspec.json.decode(files.pooling.read_bytes()) if files.pooling else {}
-        self._first_token_only = bool(pooling.get("pooling_mode_cls_token"))
-        self.space = Space(name, files.revision, self.embed([PROBE]).shape[1])
+        sample, files = self._graph.run(self._ids(PROBE)), self._graph.files
+        self._pooling, plain = pooling_of(name, files) if sample.ndim > 1 else ("mean", True)
+        revision = files.revision if plain else f"{files.revision}+{self._pooling}"
+        self.space = Space(name, revision, sample.shape[-1])
+        if sample.shape[-1] < 2:
+            raise Unavailable(f"the model {name} gives scores, not vectors: see REVERIE_RERANKER")
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        # One text a run: a quantised model's output depends on what else is in its batch.
-        return np.array([self._pooled(self._run(self._ids(text))) for text in texts], np.float32)
+        outputs = (self._graph.run(self._ids(text)) for text in texts)
+        return np.array([self._pooled(output) for output in outputs], np.float32)
 
     def embed_query(self, text: str) -> QueryVector:
         ids, words = self._ids(text), text.split()
-        output = self._run(ids)
+        output = self._graph.run(ids)
         query = QueryVector(self._pooled(output))
-        if output.ndim == 2 and not self._first_token_only and len(words) < len(ids):
+        if output.ndim == 2 and self._pooling == "mean" and len(words) < len(ids):
             sizes = np.array([self._token_count(word) for word in words])
             if sizes.all() and sizes.sum() + 2 == len(ids):  # with one marker at each end
                 sums = np.add.reduceat(output[1:-1], np.cumsum(sizes) - sizes)
@@ -96,20 +82,35 @@ class OnnxModel:
         return query
 
     def _ids(self, text: str, *, markers: bool = True) -> list[int]:
-        encode = self._tokenizer.encode
+        encode = self._graph.tokenizer.encode
         return encode(text, add_special_tokens=markers, encode_special_tokens=True).ids
-
-    def _run(self, token_ids: list[int]) -> NDArray[np.float32]:
-        """A vector for each token, or one for all if the model pools them itself."""
-        ids = np.array([token_ids], np.int64)
-        feed = {
-            "input_ids": ids,
-            "attention_mask": np.ones_like(ids),
-            "token_type_ids": np.zeros_like(ids),
-        }
-        return self._session.run(self._output, {name: feed[name] for name in self._inputs})[0][0]
 
     def _pooled(self, output: NDArray[np.float32]) -> NDArray[np.float32]:
         if output.ndim == 1:
             return output
-        return output[0] if self._first_token_only else output.mean(axis=0)
+        if self._pooling in ("mean", "max"):
+            return output.mean(axis=0) if self._pooling == "mean" else output.max(axis=0)
+        return output[0 if self._pooling == "cls" else -1]
+
+
+class _Prefixed:
+    """Texts that are embedded behind a prefix lie in a space of their own."""
+
+    def __init__(self, model: Model, settings: ModelSettings) -> None:
+        self._model, self._settings = model, settings
+
+    @property
+    def job_size(self) -> int:
+        return self._model.job_size
+
+    @property
+    def space(self) -> Space:
+        space, prefix = self._model.space, self._settings.text_prefix
+        mark = f"+{key_of(prefix.encode()).hex()[:8]}" if prefix else ""
+        return Space(space.model, space.revision + mark, space.dimensions)
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        return self._model.embed([self._settings.text_prefix + text for text in texts])
+
+    def embed_query(self, text: str) -> QueryVector:
+        return self._model.embed_query(self._settings.query_prefix + text)

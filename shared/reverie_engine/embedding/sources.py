@@ -1,8 +1,10 @@
 """Finding the files of the configured embedding model: on the Hub, or in a folder."""
 
 import hashlib
+import mmap
+import re
 from collections.abc import Callable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
@@ -13,7 +15,9 @@ from reverie_engine import settings
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
-_POOLING = "1_Pooling/config.json"
+_POOLING, _MODULES = "1_Pooling/config.json", "modules.json"
+# How a graph names a file beside it that holds its weights.
+_EXTERNAL_DATA = re.compile(rb"\n\x08location\x12(.)([\w-][\w.-]{0,120})", re.DOTALL)
 
 # Gives a file by its model, name and revision, or None if it is not there.
 _Finder = Callable[[str, str, str | None], Path | None]
@@ -23,17 +27,23 @@ class ModelSettings(Struct, frozen=True):
     model: str = DEFAULT_SPACE.model
     url: str | None = None  # of an OpenAI-compatible endpoint
     api_key: str | None = None
+    query_prefix: str = ""  # what some models were trained to find before each text
+    text_prefix: str = ""
 
     @classmethod
     def from_environment(cls) -> "ModelSettings":
         model = settings.model() or DEFAULT_SPACE.model
-        return cls(model, settings.model_url(), settings.model_api_key())
+        prefixes = (
+            f"{own} " if own else "" for own in (settings.query_prefix(), settings.text_prefix())
+        )
+        return cls(model, settings.model_url(), settings.model_api_key(), *prefixes)
 
 
 class ModelFiles(Struct):
     weights: Path
     tokenizer: Path
     pooling: Path | None
+    modules: Path | None
     revision: str
 
 
@@ -42,6 +52,8 @@ def fetch_configured_model() -> None:
     configured = ModelSettings.from_environment()
     if not configured.url:
         locate(configured.model)
+    if reranker := settings.reranker():
+        locate(reranker)
 
 
 def locate(model: str) -> ModelFiles:
@@ -67,12 +79,26 @@ def _in_folder(folder: Path) -> ModelFiles:
     weights = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
     if weights is None or not (folder / _TOKENIZER).is_file():
         raise Unavailable(f"the model folder {folder} needs {_TOKENIZER} and model.onnx")
-    with weights.open("rb") as file:
-        revision = hashlib.file_digest(file, "sha256").hexdigest()[:40]
-    pooling = folder / _POOLING
-    return ModelFiles(
-        weights, folder / _TOKENIZER, pooling if pooling.is_file() else None, revision
+    digests = []
+    for path in (weights, *(weights.with_name(name) for name in _data_beside(weights))):
+        if not path.is_file():
+            raise Unavailable(f"the model folder {folder} lacks {path.name}")
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").digest())
+    revision = (
+        digests[0] if len(digests) == 1 else hashlib.sha256(b"".join(digests)).digest()
+    ).hex()
+    pooling, modules = (
+        own if own.is_file() else None for own in (folder / _POOLING, folder / _MODULES)
     )
+    return ModelFiles(weights, folder / _TOKENIZER, pooling, modules, revision[:40])
+
+
+def _data_beside(weights: Path) -> list[str]:
+    if not weights.stat().st_size:
+        return []
+    with weights.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as graph:
+        return sorted({name[: size[0]].decode() for size, name in _EXTERNAL_DATA.findall(graph)})
 
 
 def _in_repository(model: str, find: _Finder) -> ModelFiles | None:
@@ -81,12 +107,20 @@ def _in_repository(model: str, find: _Finder) -> ModelFiles | None:
     if tokenizer is None:
         return None
     revision = tokenizer.parent.name  # the rest must match, even if the repository moves on
-    pooling = None if is_default else find(model, _POOLING, revision)
+    pooling, modules = (
+        None if is_default else find(model, own, revision) for own in (_POOLING, _MODULES)
+    )
     # The weights come last, so that finding them in the cache means the rest is there too.
     # The default model's other weights give other vectors than its space stands for.
     for name in _WEIGHTS[:1] if is_default else _WEIGHTS:
         if weights := find(model, name, revision):
-            return ModelFiles(weights, tokenizer, pooling, revision)
+            beside = [] if is_default else _data_beside(weights)
+            found = [
+                find(model, str(PurePosixPath(name).with_name(own)), revision) for own in beside
+            ]
+            return (
+                ModelFiles(weights, tokenizer, pooling, modules, revision) if all(found) else None
+            )
     return None
 
 

@@ -8,14 +8,10 @@ speakers, another person, a wish, or things that can both be true. Invariants:
 - It uses only the rows that it is given, and so nothing from beyond the view.
 """
 
-import base64
 import re
-from functools import cache
 
 import numpy as np
 
-from reverie.protocol.vectors import DEFAULT_SPACE, Space
-from reverie_engine.embedding.vectors import unit
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.rows import BY_ASSISTANT
 from reverie_engine.ranking import weights
@@ -23,6 +19,7 @@ from reverie_engine.ranking.kernels import compiled
 from reverie_engine.ranking.scan import Scan
 from reverie_engine.text import changes
 from reverie_engine.text.changes import CHANGE, FIGURE, HEDGE, MANY
+from reverie_engine.text.probes import change_axis
 from reverie_engine.text.terms import FIRST_PERSON, terms_of
 
 ROWS = 32  # no more, since a word's holders are the bits of one integer
@@ -91,14 +88,6 @@ class Contest:
                 return later
             own[later] = 0
         return -1
-
-
-@cache
-def change_axis(space: Space) -> Array:
-    """The direction of texts that announce a change. Only the default model has one."""
-    if space != DEFAULT_SPACE:
-        return np.zeros(space.dimensions, np.float32)
-    return unit(np.frombuffer(base64.b64decode(weights.CHANGE_AXIS), np.int8).astype(np.float32))
 
 
 @compiled

@@ -48,13 +48,20 @@ class Results:
             return best, None
         return best, latest.Contest(self._search.scan, *(column.take(best) for column in columns))
 
-    def first(self, count: int) -> list[Result]:
-        stated = self._stated_successors()
+    def guesses(self) -> dict[int, int]:
+        """For the index of each row that seems outdated, that of the row that outdates it."""
         best, contest = self.contest()
-        pairs = (
-            ((best[old], best[new]) for old, new in contest.guesses().items()) if contest else ()
-        )
-        guessed = {old: new for old, new in pairs if old not in stated and new not in stated}
+        return {best[old]: best[new] for old, new in contest.guesses().items()} if contest else {}
+
+    def first(self, count: int, earlier_guesses: dict[int, int] | None = None) -> list[Result]:
+        """Guesses from before a rerank still hold, since a cross-encoder knows nothing of time."""
+        stated, shown = self._stated_successors(), set(self.order)
+        pairs = self.guesses() | {
+            old: new for old, new in (earlier_guesses or {}).items() if new in shown
+        }
+        guessed = {
+            old: new for old, new in pairs.items() if old not in stated and new not in stated
+        }
         below: dict[int, list[int]] = {}  # for each stated successor, the rows to put under it
         for index in self.order[:count]:
             while index in stated and index not in below.setdefault(stated[index], []):

@@ -16,10 +16,10 @@ from reverie_engine.embedding.vectors import QueryVector, dequantise, unit
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.view import View
 from reverie_engine.ranking import kinds, weights
-from reverie_engine.ranking.latest import change_axis
 from reverie_engine.ranking.scan import Scan
 from reverie_engine.text import changes, retractions, terms
 from reverie_engine.text.changes import CHANGE, FIGURE, HEDGE, MANY
+from reverie_engine.text.probes import change_axis
 
 RIVALS = 8
 _FEW_RIVALS, _LEAST_COSINE = 3, 0.25

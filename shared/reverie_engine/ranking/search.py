@@ -33,24 +33,29 @@ class Ranking:
     def __init__(self, search: "Search", rows: Array, found: Array, similarity: Array):
         self.rows, self.signals, self.similarity = rows, found, similarity
         self.evidence = signals.evidence(found)
-        self.relevance = _relevance(self.evidence)
         self.mass_gain, self.recency_gain = search.gains(rows)
-        self.scores = self.relevance * self.mass_gain * self.recency_gain
         self.harmonic = np.zeros(len(rows))
         if rho := search.query.harmonic:
             occurred_at = search.view.hrm.rows.occurred_at.view()[rows]
             self.harmonic = rho * spacetime.psi(search.view.clock, occurred_at)
-            self.scores += self.harmonic
+        self.score(np.zeros(len(rows)))
+
+    def score(self, verdicts: Array) -> None:
+        """`verdicts` is what a cross-encoder adds to each row's evidence."""
+        self.verdicts, self.relevance = verdicts, _relevance(self.evidence + verdicts)
+        self.scores = self.relevance * self.mass_gain * self.recency_gain + self.harmonic
 
     def explain(self, index: int) -> dict[str, float]:
         """Parts that add up to the score. Signals share the rise above the base in proportion."""
         base, relevance = float(_relevance(np.zeros(1))[0]), self.relevance[index]
-        per_point = (relevance - base) / (self.evidence[index] or 1)
+        per_point = (relevance - base) / (self.evidence[index] + self.verdicts[index] or 1)
         shares = {"base": base} | {
             name: per_point * weight * value
             for name, weight in weights.WEIGHTS.items()
             if (value := float(self.signals[name][index]))
         }
+        if self.verdicts[index]:
+            shares["rerank"] = per_point * self.verdicts[index]
         shares["mass"] = relevance * (self.mass_gain[index] - 1)
         shares["recency"] = relevance * self.mass_gain[index] * (self.recency_gain[index] - 1)
         shares["harmonic"] = self.harmonic[index]

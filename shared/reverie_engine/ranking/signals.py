@@ -65,7 +65,8 @@ class Signals:
         meanings, similarities = (a.reshape(nearby.shape) for a in scan.closeness(nearby.ravel()))
         found = self.own(rows, meanings[:, REACH].copy())
         scores = _keywords(nearby.ravel(), scan.bm25, self._to_share).reshape(nearby.shape)
-        _from_turns(found, nearby, meanings, scores, table.flags.view(), index.traits.view())
+        columns = table.flags.view(), index.traits.view(), table.source.view()
+        _from_turns(found, nearby, meanings, scores, *columns)
 
         words, ends = index.wording.view(), index.wording_end.view()
         found["phrase"] = _FULL * wording.phrases(rows, words, ends, *self._phrase)
@@ -79,6 +80,7 @@ class Signals:
             wanted, conversation, scan.spans, index.row.view(), scan.shares, view.facts
         )
         _from_conversations(found, np.searchsorted(wanted, own), best, covered)
+        found["same_run"] = _outdone_in_run(rows, nearby, evidence(found), table.source.view())
         return found, similarities[:, REACH]
 
 
@@ -135,23 +137,64 @@ def _own(
 
 @compiled
 def _from_turns(
-    found: Array, nearby: Array, meanings: Array, keywords: Array, flags: Array, traits: Array
+    found: Array,
+    nearby: Array,
+    meanings: Array,
+    keywords: Array,
+    flags: Array,
+    traits: Array,
+    source: Array,
 ) -> None:
+    """People send several messages in a row, and such a run is read as one turn."""
     for index, its in enumerate(found):
         rows, scores, close = nearby[index], keywords[index], meanings[index]
         for place in range(len(rows)):
             if place == REACH or np.isnan(close[place]):
                 close[place] = 0
             its.nearby_meaning = max(its.nearby_meaning, close[place])
-        before, reply = REACH - 1, REACH + 1
-        if rows[before] >= 0 and traits[rows[before]] & HAS_QUESTION:
-            its.answer_meaning = max(close[before] - its.meaning, 0)
-            its.answer_keywords = max(scores[before] - its.keywords, 0)
-        its.earlier_keywords, its.reply_meaning = scores[REACH - 2], close[reply]
+        start, end = _run_around(rows, REACH, source)
+        its.run_keywords = scores[start:end].max() - scores[REACH]
+        # Where no other speaker is in sight, each message is a turn.
+        if (start == 0 or rows[start - 1] < 0) and (end == len(rows) or rows[end] < 0):
+            start, end, its.run_keywords = REACH, REACH + 1, 0
+        asked = start - 1
+        if start and rows[start - 1] >= 0 and source[rows[start - 1]] != source[rows[REACH]]:
+            asked = _run_around(rows, start - 1, source)[0]
+        for place in range(max(asked, 0), start):
+            if rows[place] >= 0 and traits[rows[place]] & HAS_QUESTION:
+                its.answer_meaning = max(close[place] - its.meaning, its.answer_meaning)
+                its.answer_keywords = max(scores[place] - its.keywords, its.answer_keywords)
+        its.earlier_keywords = scores[max(asked - 1, 0)]
+        reply = min(end, len(rows) - 1)
+        its.reply_meaning = close[reply]
         # An assistant restates what it was asked, often more fully than the person did.
         if rows[reply] >= 0 and flags[rows[reply]] & BY_ASSISTANT:
             its.assistant_reply = close[reply]
-        its.opening = rows[REACH - 2] < 0 <= rows[REACH + 2]
+        its.opening = rows[max(asked - 1, 0)] < 0 <= rows[REACH + 2]
+
+
+@compiled
+def _run_around(rows: Array, place: int, source: Array) -> tuple[int, int]:
+    """Where the messages from that place's speaker start and end."""
+    start, end = place, place + 1
+    while start > 0 and rows[start - 1] >= 0 and source[rows[start - 1]] == source[rows[place]]:
+        start -= 1
+    while end < len(rows) and rows[end] >= 0 and source[rows[end]] == source[rows[place]]:
+        end += 1
+    return start, end
+
+
+@compiled
+def _outdone_in_run(rows: Array, nearby: Array, evidence: Array, source: Array) -> Array:
+    """Whether a better row is of the same run, in a talk with another speaker. `rows` is sorted."""
+    outdone = np.zeros(len(rows), np.bool_)
+    for index, around in enumerate(nearby):
+        start, end = _run_around(around, REACH, source)
+        if (start and around[start - 1] >= 0) or (end < len(around) and around[end] >= 0):
+            for other in around[start:end]:
+                place = min(np.searchsorted(rows, other), len(rows) - 1)
+                outdone[index] |= rows[place] == other and evidence[place] > evidence[index]
+    return outdone
 
 
 @compiled

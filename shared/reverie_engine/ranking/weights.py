@@ -29,6 +29,12 @@ FITTED = {
 # The data sets have no questions about error codes, and no turns that say only "ok". These put an
 # exact code ahead of any look-alike, and filler behind any turn that says something.
 WEIGHTS = FITTED | {"identifier": 8.0, "filler": -3.0}
+# Nor do their speakers send several messages in a row. These are from turns cut into sentences. The
+# second is half of what that gives, since in real chats two messages of a run can both be evidence.
+WEIGHTS |= {"run_keywords": 0.38, "same_run": -1.8}
+
+# For each unit of a cross-encoder's log of the odds. A row that it did not read has the least.
+RERANK, LEAST_VERDICT = 0.3, -12.0
 
 # Relevance is a logistic curve of the sum: 1/2 at the midpoint, and never flat in practice.
 MIDPOINT = 10.0
@@ -65,16 +71,6 @@ REPLACING = {
 TWIN = 1.0
 # A row is outdated by one whose odds pass 1. For the row that would lead, this chance is enough.
 PLAUSIBLE = 0.22
-
-# The direction in the default model's space along which a text announces a change: int8, in base64.
-CHANGE_AXIS = """
-/eAM2g7eudQEGANT5xMnKNvy1wLZHeUCQRWo9hHu/AfA2gkF4M355wsDxCgyJTbbB/DrDhLh60AqLxHa7gvsCOn86rcfATPg
-NdsICDwMOtRZMBfk+dv1BCcbNAw/IxOx8SX7AasO7bkg8iYP6Ccv8BMbMX/bJwktD/ntA7la6wDixeAmJfvwEv3hFNfZ2N7x
-CPgZDP5N2gYXIvMt8AvQ8hLa4hQf5hc26BryBvbiKwj549fw8BnE2eswCC5aNiUMJ9fhzMH3CxjIFBTf8PEXykVQ5hZG8A7R
-Cs8B9w7xUQDj9NLjBO4COCLZGPIK3doC58QB7Az/7fD19Ro2KdHC3Lw/Qf/g28T06Pf2FjUO/uM1tg/mFgrk5UMC5gcb+xD9
-HycnFszn4/zS6+Ie9vsH5woNFPEm9gMP/gYV0yEL7QAOFukgTvneCiQIpBwlCQMY7uUux9H5Fev5AtT3Bef75dky1Mf7Shnw
-67zkHeIP/jsFnzESCOQV9svqxfvsteUM
-"""
 
 # The log of the odds that a new fact outdates an earlier one, with no query: see `rivals`.
 OUTDATING = {

@@ -7,6 +7,7 @@ from reverie.protocol import paging
 from reverie.protocol.errors import InvalidInput, Unavailable
 from reverie.protocol.reads import Hit, Recall, Recalled
 from reverie.protocol.verbs import Verbs
+from reverie_engine.embedding import cross_encoder
 from reverie_engine.embedding.models import model_for
 from reverie_engine.embedding.vectors import QueryVector
 from reverie_engine.hrm.view import View
@@ -43,6 +44,7 @@ class PreparedRecall:
 
         settings = request.k, request.recency, request.harmonic, request.min_similarity
         self.search, self._request = Search(view, Query(request.query, *settings), scan), request
+        self.reranker = cross_encoder.configured_name() if request.rerank else ""
         self._degraded: list[str] = []
         self._surroundings = Surroundings(view, request.context)
         self._pending, refused = view.without_vectors(view.recallable)
@@ -65,7 +67,15 @@ class PreparedRecall:
         self._degraded.append(f"{cause}, so {effect}")
 
     def finish(self, vector: QueryVector | None, max_bytes: int) -> Recalled:
-        return self.reply(*self.results(vector), max_bytes)
+        from reverie_engine.ranking.reranking import Reranking
+
+        ranking, results = self.results(vector)
+        if self.reranker and results:
+            work = Reranking(self.search, ranking)
+            results = work.results(
+                cross_encoder.scores(self.reranker, self._request.query, work.texts)
+            )
+        return self.reply(ranking, results, max_bytes)
 
     def results(self, vector: QueryVector | None) -> tuple["Ranking", list["Result"]]:
         from reverie_engine.ranking.results import Results

@@ -1,7 +1,7 @@
 """What kind of thing an English text says, by linear probes on its words and its vector.
 
-`make fit` writes the weights, from invented stories. Only the default model has weights for its
-vectors. With another, the words alone decide.
+`make fit` writes the weights, from invented stories. The models in `FAMILIES` have weights for
+their vectors. With another, the words alone decide.
 """
 
 import re
@@ -14,11 +14,13 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from reverie.protocol.vectors import DEFAULT_SPACE, Space
+from reverie.protocol.vectors import Space
 from reverie_engine.text import terms
 
 Floats = NDArray[np.float32]
 
+FAMILIES = ("all-MiniLM-L6-v2", "paraphrase-multilingual-MiniLM-L12-v2")
+_DIMENSIONS = 384
 SHORT_CHARACTERS = 300  # a longer text is judged by one sentence
 _SENTENCES = 12
 _CHATTER = -1.5
@@ -67,6 +69,7 @@ class Weights(Struct):
     bias: list[float]
     features: dict[str, list[float]]
     axes: list[list[float]] = []
+    change: list[int] = []  # the direction along which a text announces a change
 
 
 def features_of(text: str) -> set[str]:
@@ -85,10 +88,11 @@ def kinds_of(text: str, vector: Floats | None, space: Space, start: int = 0) -> 
         sentences = islice(terms.sentences(text[start : start + 4000]), _SENTENCES)
         spans = [(start + a, start + min(b, a + SHORT_CHARACTERS)) for a, b in sentences]
         span = max(spans, key=lambda own: by_words(text[slice(*own)]), default=span)
-    if vector is None or space != DEFAULT_SPACE:
+    family = family_of(space)
+    if vector is None or family is None:
         odds = _odds(text[slice(*span)], "words")
     else:
-        odds = _odds(text[slice(*span)], "with_vectors") + axes(space) @ vector
+        odds = _odds(text[slice(*span)], family) + axes(space) @ vector
     return Kinds(float(odds[0]), float(odds[1]), float(odds[2]), span)
 
 
@@ -113,12 +117,33 @@ def instructs(text: str) -> bool:
     return not found.isdisjoint(_INSTRUCTING | ordering)
 
 
+def name_of(model: str) -> str:
+    """Whoever exported it, and wherever it lies."""
+    return model.rstrip("/").rpartition("/")[2]
+
+
+@cache
+def family_of(space: Space) -> str | None:
+    name = name_of(space.model)
+    return name if name in FAMILIES and space.dimensions == _DIMENSIONS else None
+
+
 @cache
 def axes(space: Space) -> Floats:
     """The vectors' part in each of the three kinds; zero for a model that has no weights."""
-    if space != DEFAULT_SPACE:
+    if (family := family_of(space)) is None:
         return np.zeros((3, space.dimensions), np.float32)
-    return np.array(_weights()["with_vectors"].axes, np.float32)
+    return np.array(_weights()[family].axes, np.float32)
+
+
+@cache
+def change_axis(space: Space) -> Floats:
+    """The direction of texts that announce a change, or zero likewise."""
+    if (family := family_of(space)) is None:
+        return np.zeros(space.dimensions, np.float32)
+    axis = np.array(_weights()[family].change, np.float32)
+    axis /= np.sqrt(axis @ axis)
+    return axis
 
 
 def _odds(text: str, variant: str) -> NDArray[np.float64]:

@@ -14,13 +14,19 @@ export const token = {
   set: (value) => (value ? sessionStorage.setItem("token", value) : sessionStorage.removeItem("token")),
 };
 
+/** As JSON.parse, but a whole number too large for JavaScript keeps its digits, where the browser can. */
+export function parsed(text) {
+  const exact = (_, value, context) => (Math.abs(value) > Number.MAX_SAFE_INTEGER && typeof value === "number" ? JSON.rawJSON(context.source) : value);
+  return JSON.parse(text, JSON.rawJSON && /[^\d.]\d{16}/.test(text) ? exact : undefined);
+}
+
 export async function request(path, { body, type = "application/json", signal, bearer = token.get(), patience = READ_MILLISECONDS } = {}) {
   const headers = { "content-type": type, "x-reverie-page": "1", ...(bearer && { authorization: `Bearer ${bearer}` }) };
   const signals = [signal ?? [], AbortSignal.timeout(patience)].flat();
   let response, reply;
   try {
     response = await fetch(path, { method: body ? "POST" : "GET", headers, body, signal: AbortSignal.any(signals) });
-    reply = await response.json();
+    reply = parsed(await response.text());
   } catch (error) {
     const message = error.name === "TimeoutError" ? "The server did not answer in time." : "The server cannot be reached.";
     throw Object.assign(new Error(message), { code: "unavailable" });

@@ -1,6 +1,6 @@
 // The dialogs that change memories. Each that ends something first quotes it, as it is now.
 
-import { call, write } from "./api.js";
+import { call, parsed, write } from "./api.js";
 import { ask, Field } from "./dialogs.js";
 import { counted, memories, minute, names, number, shown } from "./format.js";
 import { html } from "./html.js";
@@ -43,7 +43,7 @@ const FIELDS = {
   content: { label: "Text", as: "textarea", rows: 4, required: true },
   source: { label: "Source" },
   conversation: { label: "Conversation" },
-  tags: { label: "Tags, separated by commas", show: (tags) => tags?.join(", ") ?? "", read: names },
+  tags: { label: "Tags, separated by commas", show: tagsText, read: (text) => (text.startsWith("[") ? JSON.parse(text) : names(text)) },
   importance: { label: "Importance", type: "number", min: 0, max: 1, step: "any", read: (text) => (text ? Number(text) : null) },
   occurred_at: { label: "Occurred, in UTC", ...time },
   expires_at: { label: "Expires, in UTC", ...time },
@@ -51,9 +51,13 @@ const FIELDS = {
 };
 const ATTRIBUTES = [...Object.keys(FIELDS), "memory_id", "arousal", "modality", "simulated", "dreamed", "derived_from"];
 
+function tagsText(tags = []) {
+  return tags.some((tag) => /[,[]/.test(tag)) ? JSON.stringify(tags) : tags.join(", ");
+}
+
 function objectIn(text) {
   try {
-    return JSON.parse(text || "{}");
+    return parsed(text || "{}");
   } catch {
     throw new Error('The metadata is not JSON, such as {"team": "rail"}.');
   }
@@ -61,6 +65,7 @@ function objectIn(text) {
 
 /** With no memory, it adds one. */
 export function edit(memory) {
+  let seen = memory;
   const before = (name) => (FIELDS[name].show ?? ((value) => String(value ?? "")))(memory?.[name]);
   const fields = Object.entries(FIELDS).map(([name, { show, read, ...rest }]) => html`<${Field} name=${name} value=${before(name)} ...${rest} />`);
   const submit = async (typed) => {
@@ -68,10 +73,14 @@ export function edit(memory) {
     const given = Object.fromEntries(changed.map((name) => [name, (FIELDS[name].read ?? String)(typed[name])]));
     if (!memory) return go({ memory: (await write("remember", given)).memory_id });
     if (!changed.length) return;
-    await checkUnchanged(memory);
+    const now = await versionNow(memory.memory_id);
+    if (now.seq !== seen.seq) {
+      seen = now;
+      throw new Error(`Meanwhile it has become “${now.content.slice(0, 300)}”. Save again to make your changes to that.`);
+    }
     // A revise cannot empty a field, so for that the whole memory is stored again.
     const empties = Object.values(given).some((value) => value === "" || value === null);
-    const kept = empties ? Object.fromEntries(ATTRIBUTES.map((name) => [name, memory[name]])) : { memory_id: memory.memory_id };
+    const kept = empties ? Object.fromEntries(ATTRIBUTES.map((name) => [name, now[name]])) : { memory_id: memory.memory_id };
     await write(empties ? "remember" : "revise", { ...kept, ...given });
   };
   ask({ title: memory ? "Edit the memory" : "Add a memory", body: html`<div class="fields">${fields}</div>`, confirm: "Save", submit });
@@ -82,13 +91,14 @@ export async function rollBack(target = { to: state.at }) {
   const plan = await call("rollback", { ...target, dry_run: true });
   const since = await call("diff", { since_seq: plan.to_seq, limit: PREVIEWED, order: "newest", at: new Date().toISOString() });
   const total = plan.restored + plan.reverted + plan.removed;
+  const { count } = await call("stats");
   const lines = [
     ...since.forgotten.map((memory) => ["restore", html`<${Text}>${memory.content}<//>`]),
     ...since.revised.map((memory) => ["revert", html`<${Edited} from=${memory.content} to=${memory.before.content} />`]),
     ...since.added.map((memory) => ["remove", html`<${Text}>${memory.content}<//>`]),
   ];
   const body = html`
-    <p>It restores ${number(plan.restored)}, reverts ${number(plan.reverted)} and removes ${counted(plan.removed, "memory", "memories")}. It can be undone.</p>
+    <p>It restores ${number(plan.restored)}, reverts ${number(plan.reverted)} and removes ${counted(plan.removed, "memory", "memories")}, which leaves ${number(Math.max(count + plan.restored - plan.removed, 0))}. It can be undone.</p>
     ${target.to ? html`<p class="muted">It goes by when Reverie learned of each. What was imported later is removed, whatever its date.</p>` : null}
     <div class="preview">${lines.map(([what, text]) => html`<div><span class="badge">${what}</span>${text}</div>`)}</div>
     ${total > lines.length ? html`<p class="muted">And ${number(total - lines.length)} more.</p>` : null}`;

@@ -2,22 +2,36 @@
 
 import { request, token } from "./api.js";
 import { html, useLayoutEffect, useRef, useState } from "./html.js";
-import { session, tell } from "./state.js";
+import { nameOf, owner, session, tell } from "./state.js";
 
 /**
  * Opens a dialog. `submit` gets the form's fields; if it fails, the dialog stays and says why.
  * With no `submit`, it only informs.
  */
-export const ask = (dialog) => tell({ dialog });
+export const ask = (dialog) => tell({ dialog: { ...dialog, whose: owner(), draft: {} } });
 
-export function Dialog({ title, body, confirm, danger, submit }) {
+export function Dialog({ title, body, confirm, danger, submit, whose, draft }) {
   const dialog = useRef();
-  useLayoutEffect(() => dialog.current.showModal(), []);
+  const isEdited = () => Object.keys(draft).length > 0;
+  useLayoutEffect(() => {
+    dialog.current.showModal();
+    for (const [name, value] of Object.entries(draft)) dialog.current.querySelector("form").elements[name].value = value; // after signing in again
+    window.onbeforeunload = (event) => (isEdited() ? event.preventDefault() : undefined);
+    return () => (window.onbeforeunload = null);
+  }, []);
   const close = () => tell({ dialog: null });
+  const send = async (fields) => {
+    // Back and Forward work behind a dialog.
+    if (owner() !== whose) throw new Error(`This is for ${nameOf(whose)}, and the page now shows another agent. Go back to it, or cancel.`);
+    await submit(fields);
+    close();
+  };
   return html`
-    <dialog ref=${dialog} onClose=${close} aria-label=${title}>
+    <dialog ref=${dialog} aria-label=${title} onClose=${close} onInput=${({ target }) => (draft[target.name] = target.value)}
+      onKeyDown=${(event) => event.key === "Escape" && isEdited() && event.preventDefault()}>
       <h2>${title}</h2>
-      <${Form} submit=${async (fields) => (await submit(fields), close())} confirm=${submit && confirm} danger=${danger} cancel=${close}>${body}<//>
+      ${submit ? html`<p class="muted">For <bdi>${nameOf(whose)}</bdi></p>` : null}
+      <${Form} submit=${send} confirm=${submit && confirm} danger=${danger} cancel=${close}>${body}<//>
     </dialog>`;
 }
 

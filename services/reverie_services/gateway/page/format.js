@@ -11,5 +11,6 @@ export const names = (text) => text.split(",").map((name) => name.trim()).filter
 export function moment(text) {
   const parts = /^([12]\d{3}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:\d\d)?)?$/.exec(text ?? "");
   const time = parts && Date.parse(`${parts[1]}T${parts[2] ?? "23:59:59.999"}${parts[3] ?? "Z"}`);
-  return time ? new Date(time).toISOString() : null;
+  const isReal = time && new Date(parts[1]).toISOString().startsWith(parts[1]); // 30 February would become March
+  return isReal ? new Date(time).toISOString() : null;
 }

@@ -42,7 +42,7 @@ async function openFile({ target }) {
   target.value = ""; // or choosing the same file again would be no change
   const { id } = await request("api/files", { body, type: "application/octet-stream", patience: 120_000 });
   go({ ...AFRESH, file: id });
-  tell({ pulse: session.pulse + 1 });
+  tell({ pulse: session.pulse + 1, notice: null });
 }
 
 export function Header({ views, current }) {
@@ -69,7 +69,7 @@ export function Header({ views, current }) {
 
 /** It has a line of its own from the start, so that going into the past moves nothing. */
 function Standing() {
-  const past = html`<span>As of ${shown(state.at ?? 0)}, read-only</span>`;
+  const past = html`<span>As of ${shown(state.at ?? 0)} UTC, read-only</span>`;
   return html`
     <span id="standing" class="row">
       ${session.offline ? html`<span class="problem" role="alert" title=${session.offline}>Offline</span>` : null}

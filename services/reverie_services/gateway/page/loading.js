@@ -6,7 +6,7 @@
 
 import { shown } from "./format.js";
 import { html, useEffect, useReducer, useRef, useState } from "./html.js";
-import { session, state } from "./state.js";
+import { owner as ownerNow, session } from "./state.js";
 
 const ABANDONED_AFTER = 1000; // milliseconds; a quicker request may finish, so that playing shows its frames
 
@@ -51,7 +51,7 @@ class Resource {
 export function useLoaded(load, asked, every) {
   const [, redraw] = useReducer((count) => count + 1, 0);
   const resource = (useRef().current ??= new Resource(redraw));
-  const owner = state.file ?? state.agent;
+  const owner = ownerNow();
   const question = JSON.stringify([owner, ...asked]);
   useEffect(() => {
     resource.ask(load, question, owner);
@@ -79,7 +79,7 @@ export function Loaded({ of: { data, error, loading, at }, children }) {
 
 /** A list that is read a page at a time. `load` gets the cursor, and its reply has the next. */
 export function usePaged(load, asked, every) {
-  const question = JSON.stringify([state.file ?? state.agent, ...asked]);
+  const question = JSON.stringify([ownerNow(), ...asked]);
   const [trail, setTrail] = useState({ question, cursors: [] });
   const cursors = trail.question === question ? trail.cursors : [];
   const page = useLoaded((signal) => load(cursors.at(-1), signal), [...asked, cursors.at(-1)], every);

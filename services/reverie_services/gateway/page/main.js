@@ -6,7 +6,7 @@ import { Header, showKeys } from "./header.js";
 import { html, render, useLayoutEffect, useReducer } from "./html.js";
 import { MemoryPanel } from "./memory.js";
 import { Results, useSearch } from "./search.js";
-import { go, hasSource, onChange, session, state, tell } from "./state.js";
+import { go, hasSource, onChange, owner, session, state, tell } from "./state.js";
 import { Timeline, useTimeline } from "./timeline.js";
 import { Changes } from "./views/changes.js";
 import { Dreams } from "./views/dreams.js";
@@ -59,7 +59,7 @@ function Workbench() {
       ${side ? html`<aside id="side" class="scrolls">${side}</aside>` : null}
     </main>
     <${Timeline} of=${timeline} />
-    ${session.notice ? html`<${Notice} ...${session.notice} />` : null}
+    ${session.notice && (session.notice.owner ?? owner()) === owner() ? html`<${Notice} ...${session.notice} />` : null}
     ${session.dialog ? html`<${Dialog} key=${session.dialog.title} ...${session.dialog} />` : null}`;
 }
 

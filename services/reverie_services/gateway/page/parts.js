@@ -33,11 +33,11 @@ export function Badges({ of: memory }) {
   return badges.filter(Boolean).map((name) => html`<span class="badge">${name}</span>`);
 }
 
-export function Card({ of: memory, children, body }) {
+export function Card({ of: memory, children, body, time = memory.occurred_at }) {
   return html`
     <button class="card ${memory.simulated || memory.dreamed ? "imagined" : ""}" onClick=${() => go({ memory: memory.memory_id })}>
       ${body ?? html`<${Text}>${memory.content}<//>`}
-      <span class="muted"><${Badges} of=${memory} />${shown(memory.occurred_at)}${memory.source ? html` · <bdi>${memory.source}</bdi>` : null}</span>
+      <span class="muted"><${Badges} of=${memory} />${shown(time)}${memory.source ? html` · <bdi>${memory.source}</bdi>` : null}</span>
       ${children}
     </button>`;
 }

@@ -12,7 +12,7 @@ const CLOSE = 0.25; // a cosine
 const LONGEST_ID = 256;
 // The ranking's signals, under words for a person. The first pattern that fits counts.
 const REASONS = [
-  [/^(answer|earlier|reply|assistant_reply|nearby|conversation)/, "the turns around it"],
+  [/^(answer|earlier|reply|assistant_reply|nearby|conversation|run_)/, "the turns around it"],
   [/meaning|overlap/, "meaning"],
   [/keywords|phrase|identifier/, "shared words"],
   [/period|tells_time/, "its date"],

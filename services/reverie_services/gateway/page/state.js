@@ -22,6 +22,7 @@ let saving;
 
 export const onChange = (listener) => (redraw = listener);
 export const isWritable = () => Boolean(state.agent) && !state.at && !state.file;
+export const owner = () => state.file ?? state.agent;
 export const hasSource = () => Boolean(state.agent || state.file);
 export const nameOf = (agent) => (Object.hasOwn(session.users, agent) ? session.users[agent] : agent);
 
@@ -31,7 +32,7 @@ export function tell(changes) {
 }
 
 export const refresh = () => tell({ pulse: session.pulse + 1 });
-export const notify = (text, action) => tell({ notice: { text, action } });
+export const notify = (text, action) => tell({ notice: { text, action, owner: owner() } });
 
 /** A step that Back undoes. */
 export function go(changes) {
@@ -69,11 +70,9 @@ function load() {
   saving = clearTimeout(saving);
   const query = new URLSearchParams(location.search);
   const given = Object.fromEntries(KEYS.map((key) => [key, query.get(key) || null]));
-  for (const key of ["at", "since"]) {
-    if (given[key] && !moment(given[key])) notify(`The link's “${key}=${given[key]}” is no time such as 2026-05-15T14:00Z, and was left out.`);
-    given[key] = moment(given[key]);
-  }
-  settle(given);
+  const bad = ["at", "since"].find((key) => given[key] && !moment(given[key]));
+  settle({ ...given, at: moment(given.at), since: moment(given.since) });
+  if (bad) notify(`The link's “${bad}=${given[bad]}” is no time such as 2026-05-15T14:00Z, and was left out.`);
 }
 
 addEventListener("popstate", load);

@@ -5,7 +5,7 @@ import { minute, shown } from "./format.js";
 import { html, useEffect, useState } from "./html.js";
 import { useLoaded } from "./loading.js";
 import { TimeField } from "./parts.js";
-import { adjust, go, hasSource, state } from "./state.js";
+import { adjust, go, hasSource, owner as ownerNow, state } from "./state.js";
 
 const STEPS = 1000;
 const DAY = 86_400_000;
@@ -15,7 +15,7 @@ const FRAME_MILLISECONDS = 50;
 
 /** The span that the slider covers, and ways to move in it. */
 export function useTimeline() {
-  const owner = state.file ?? state.agent;
+  const owner = ownerNow();
   const [zoomed, setZoomed] = useState({});
   const [playing, setPlaying] = useState(false);
   const range = zoomed.owner === owner ? zoomed.range : undefined;

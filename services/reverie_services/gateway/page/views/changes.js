@@ -33,7 +33,7 @@ export function Changes({ timeline: { whole } }) {
 function Lists({ of: changes }) {
   const totals = KINDS.filter((kind) => changes.counts[kind]).map((kind) => `${number(changes.counts[kind])} ${kind}`);
   const card = (kind) => (memory) =>
-    html`<${Card} key=${memory.memory_id} of=${memory} body=${kind === "revised" ? html`<${Difference} from=${memory.before} to=${memory} />` : null} />`;
+    html`<${Card} key=${memory.memory_id} of=${memory} time=${kind === "expired" ? memory.expires_at : memory.ts} body=${kind === "revised" ? html`<${Difference} from=${memory.before} to=${memory} />` : null} />`;
   const list = (kind) => html`<section key=${kind}><h3>${kind}</h3>${changes[kind].map(card(kind))}</section>`;
   return html`<p><strong>${totals.join(", ") || "Nothing changed"}.</strong></p>${KINDS.filter((kind) => changes[kind].length).map(list)}`;
 }

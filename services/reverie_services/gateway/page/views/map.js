@@ -71,6 +71,7 @@ function Chart({ sky, hits }) {
     </div>
     <div id="camera" class="row">
       <button aria-label="Zoom in on the map" onClick=${zoom(1.6)}>+</button>
+      <button aria-label="Zoom out of the map" disabled=${camera.zoom === 1} onClick=${zoom(1 / 1.6)}>−</button>
       <button disabled=${camera === HOME} onClick=${keys[0]}>Reset</button>
     </div>
     <div id="legend" class="muted"><i class="dot" />fact, sized by mass<i class="diamond" />imagined<i class="line" />link</div>

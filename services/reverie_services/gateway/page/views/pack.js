@@ -12,7 +12,7 @@ export function Pack() {
   const query = state.q?.trim() || null;
   const load = async (signal) => {
     if (state.file) throw new Error("A pack needs a live agent.");
-    return call("express", { query, max_tokens: Number(budget), ...(state.at && { as_of: state.at, tense: "replay" }) }, { signal });
+    return call("express", { query, max_tokens: Math.min(Math.max(Math.round(budget), 1), 100_000), ...(state.at && { as_of: state.at, tense: "replay" }) }, { signal });
   };
   const pack = useLoaded(load, [query, budget, state.at]);
   const show = ({ text, tokens, degraded }) => html`

@@ -13,12 +13,24 @@ export function Settings() {
   return state.file ? html`${title}<p>A file holds none.</p>` : html`${title}<${Retention} /><${Sharing} />`;
 }
 
+const UNITS = { s: ["second", 1], m: ["minute", 60], h: ["hour", 3600], d: ["day", 86_400], w: ["week", 604_800] };
+
+/** In words, since 6m is six minutes and not six months. It is null for ever. */
+function durationIn(text) {
+  if (text.trim().toLowerCase() === "forever") return null;
+  const [, count, unit] = /^\s*(\d+(?:\.\d+)?) ?([smhdw])\s*$/.exec(text) ?? [];
+  if (!unit) throw new Error(`“${text}” is neither a duration such as 90d, nor forever.`);
+  return { words: counted(Number(count), UNITS[unit][0]), milliseconds: 1000 * count * UNITS[unit][1] };
+}
+
 function Retention() {
   const policy = useLoaded((signal) => call("retention", {}, { signal }), []);
   const submit = async ({ keep_history, keep_memories }) => {
+    const [history, any] = [keep_history, keep_memories].map(durationIn);
+    const due = any && (await call("forget", { until: new Date(Math.max(Date.now() - any.milliseconds, 1e11)).toISOString(), dry_run: true })).count;
     const effects = [
-      keep_history !== "forever" && `Versions and memories that ended more than ${keep_history} ago are removed.`,
-      keep_memories !== "forever" && `Memories whose newest version is older than ${keep_memories} are erased, though they may still be true.`,
+      history && `Versions and memories that ended more than ${history.words} ago are removed.`,
+      any && `Memories whose newest version is more than ${any.words} old are erased, though they may still be true. About ${memories(due)} would go now.`,
     ].filter(Boolean);
     const save = () => write("retention", { keep_history, keep_memories });
     if (!effects.length) return save();

@@ -42,7 +42,7 @@ export function Table() {
     <${Field} key=${`${name}=${state[name]}`} name=${name} label=${label} value=${state[name]} placeholder=${name === "where" ? "key=value" : ""} />`);
   const rows = (data) => html`
     <table>
-      <thead><tr><th>Occurred</th><th>Memory</th><th>Source</th></tr></thead>
+      <thead><tr><th>Occurred, UTC</th><th>Memory</th><th>Source</th></tr></thead>
       <tbody>${data.memories.map((memory) => html`<${Row} key=${memory.memory_id} of=${memory} />`)}</tbody>
     </table>`;
   return html`
