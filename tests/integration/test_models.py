@@ -128,13 +128,15 @@ async def test_a_reranker_reorders_but_puts_no_stale_value_on_top(
         await memory.recall("tea", rerank=True)
 
     monkeypatch.setenv("REVERIE_RERANKER", tiny_models.cross_encoder(tmp_path / "r", "porto"))
-    assert (await memory.recall("Which tea?"))[0].content == notes[0]
-    top = (await memory.recall("Which tea?", rerank=True, explain=True))[0]
+    assert (await memory.recall("Ada's green tea?"))[0].content == notes[0]
+    top = (await memory.recall("Ada's green tea?", rerank=True, explain=True))[0]
     assert top.content == notes[1] and sum(top.explain.values()) == pytest.approx(top.score)
     assert "Lisbon" in (await memory.recall("Where does Ada live?", rerank=True))[0].content
     async with services(url, "express"):
-        assert (await memory.express("Which tea?", rerank=True)).memories[0].content == notes[1]
+        assert (await memory.express("Ada's green tea?", rerank=True)).memories[0].content == notes[
+            1
+        ]
 
     monkeypatch.setenv("REVERIE_RERANKER", tiny_models.embedding_model(tmp_path / "m"))
-    found = await memory.recall("Which tea?", rerank=True)
+    found = await memory.recall("Ada's green tea?", rerank=True)
     assert found[0].content == notes[0] and "not reranked" in found.degraded[0]

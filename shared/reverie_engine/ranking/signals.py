@@ -164,19 +164,21 @@ def _from_turns(
             if rows[place] >= 0 and traits[rows[place]] & HAS_QUESTION:
                 its.answer_meaning = max(close[place] - its.meaning, its.answer_meaning)
                 its.answer_keywords = max(scores[place] - its.keywords, its.answer_keywords)
-        its.earlier_keywords = scores[max(asked - 1, 0)]
+        its.earlier_keywords = scores[asked - 1] if asked > 0 else 0
         reply = min(end, len(rows) - 1)
         its.reply_meaning = close[reply]
         # An assistant restates what it was asked, often more fully than the person did.
         if rows[reply] >= 0 and flags[rows[reply]] & BY_ASSISTANT:
             its.assistant_reply = close[reply]
-        its.opening = rows[max(asked - 1, 0)] < 0 <= rows[REACH + 2]
+        its.opening = asked > 0 and rows[asked - 1] < 0 <= rows[REACH + 2]
 
 
 @compiled
 def _run_around(rows: Array, place: int, source: Array) -> tuple[int, int]:
     """Where the messages from that place's speaker start and end."""
     start, end = place, place + 1
+    if not source[rows[place]]:  # nobody knows who spoke
+        return start, end
     while start > 0 and rows[start - 1] >= 0 and source[rows[start - 1]] == source[rows[place]]:
         start -= 1
     while end < len(rows) and rows[end] >= 0 and source[rows[end]] == source[rows[place]]:
