@@ -121,22 +121,22 @@ def test_weights_in_a_second_file_are_downloaded_too(tmp_path):
 async def test_a_reranker_reorders_but_puts_no_stale_value_on_top(
     url, memory, tmp_path, monkeypatch
 ):
-    notes = ["Ada drinks green tea", "Ada drinks oolong tea in Porto", "Ada lives in Porto"]
+    notes = ["Ada drinks green tea", "In Porto Ada drank some oolong tea", "Ada lives in Porto"]
     await memory.remember_many([{"content": note, "ts": "2026-01-01"} for note in notes])
     await memory.stats(after_seq=(await memory.remember("Ada now lives in Lisbon")).seq)
     with pytest.raises(reverie.InvalidInput, match="REVERIE_RERANKER"):
         await memory.recall("tea", rerank=True)
 
     monkeypatch.setenv("REVERIE_RERANKER", tiny_models.cross_encoder(tmp_path / "r", "porto"))
-    assert (await memory.recall("Ada's green tea?"))[0].content == notes[0]
-    top = (await memory.recall("Ada's green tea?", rerank=True, explain=True))[0]
+    assert (await memory.recall("Which tea does Ada drink?"))[0].content == notes[0]
+    top = (await memory.recall("Which tea does Ada drink?", rerank=True, explain=True))[0]
     assert top.content == notes[1] and sum(top.explain.values()) == pytest.approx(top.score)
     assert "Lisbon" in (await memory.recall("Where does Ada live?", rerank=True))[0].content
     async with services(url, "express"):
-        assert (await memory.express("Ada's green tea?", rerank=True)).memories[0].content == notes[
-            1
-        ]
+        assert (await memory.express("Which tea does Ada drink?", rerank=True)).memories[
+            0
+        ].content == notes[1]
 
     monkeypatch.setenv("REVERIE_RERANKER", tiny_models.embedding_model(tmp_path / "m"))
-    found = await memory.recall("Ada's green tea?", rerank=True)
+    found = await memory.recall("Which tea does Ada drink?", rerank=True)
     assert found[0].content == notes[0] and "not reranked" in found.degraded[0]
