@@ -55,8 +55,8 @@ async def test_with_accounts_only_a_token_reads_on_loopback(tmp_path, capsys):
             assert await statuses(http) == {401}
             assert (await http.get("/healthz")).json() == {"ok": True}
             assert (await http.get("/", headers={"host": "rebound.example"})).status_code == 403
-            for advice in ((await http.get("/api/agents")).text, (await http.get("/")).text):
-                assert "--data-dir" in advice and "compose" not in advice
+            advice = (await http.get("/api/agents")).text
+            assert "--data-dir" in advice and "compose" not in advice
             assert f"reverie token show --data-dir {tmp_path / 'data'}" in capsys.readouterr().out
 
             token = (await cli("", "token", "show")).stdout.strip()

@@ -26,6 +26,7 @@ NOT_FORWARDED = {
     "REVERIE_NATS_CERT": "a path on the host",
     "REVERIE_NATS_KEY": "a path on the host",
     "REVERIE_DATA_DIR": "a path on the host; containers use a volume",
+    "REVERIE_IN_CONTAINER": "the image sets it",
     "REVERIE_REPLICAS": "it follows from the number of servers in the file",
     "REVERIE_SHARD": "it follows from the number of recall services in the file",
 }
