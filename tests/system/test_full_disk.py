@@ -88,6 +88,14 @@ async def test_up_starts_on_a_full_disk(disk):
         assert (await ada.stats()).count == 2
 
 
+async def test_recall_starts_and_reads_on_a_server_that_takes_no_write(tmp_path):
+    async with up(tmp_path) as (url, _), open_bus(url) as bus:
+        await cli(url, "remember", "Ada lives in Lisbon.", "--agent", "ada")
+        await bus.store([BULK] * 4)
+    async with up(tmp_path, {"REVERIE_STORE_LIMIT": "1MB"}) as (url, _):
+        assert "Lisbon" in (await cli(url, "recall", "Lisbon", "--agent", "ada")).stdout
+
+
 async def test_a_new_data_directory_on_a_full_disk_gets_one_clear_message(disk):
     disk.fill()
     options = ["--data-dir", disk.path / "data", "--port", free_port()]

@@ -136,7 +136,7 @@ class Live:
         await self._stop_work()
         agents = self.agents = self._new_cache()
         position = await agents.load()
-        await state.put(self.bus, SPACE_KEY, self.embedder.space)
+        await state.put_if_changed(self.bus, SPACE_KEY, self.embedder.space)
         self._following_t3 = asyncio.create_task(self._follow_t3(agents))
         log.info("loaded", agents=len(agents.hrms), from_snapshots=agents.from_snapshots)
         return position

@@ -237,7 +237,7 @@ async def run(bus: Bus) -> None:
         with store.open_database(path, afresh=afresh) as database:
             pool = Pool(database, model.model, lambda text: load_model(model).embed([text])[0])
             active.append(Worlds(bus, pool))
-            await state.put(bus, state.WORLDS_HAS_RUN, True)
+            await state.put_if_changed(bus, state.WORLDS_HAS_RUN, True)
             await active[0].run()
 
     async def work() -> None:

@@ -24,6 +24,13 @@ async def put(bus: Bus, key: str, value: object) -> None:
         await bus.store_json(subjects.state(key), value)
 
 
+async def put_if_changed(bus: Bus, key: str, value: object) -> None:
+    """For a service that is starting, which must serve reads though the store takes no write."""
+    found = await get(bus, key, type(value))
+    if found is None or found[0] != value:
+        await put(bus, key, value)
+
+
 async def get(bus: Bus, key: str, kind: type[T]) -> tuple[T, int] | None:
     """The value and the nanosecond that it was stored, if there is one."""
     message = None
