@@ -118,7 +118,14 @@ def test_it_starts_beside_a_reverie_py_and_stops_though_suspended(place, tmp_pat
 
 async def test_ctrl_c_during_a_detached_start_leaves_nothing_running(place):
     _, folder, options = place
-    starting = await asyncio.create_subprocess_exec(*REVERIE, "up", "--detach", *options)
+    # A shell's `&` leaves SIGINT ignored, which children inherit.
+    starting = await asyncio.create_subprocess_exec(
+        *REVERIE,
+        "up",
+        "--detach",
+        *options,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
     async def server_started():
         return (folder / "nats.log").exists()
