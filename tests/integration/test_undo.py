@@ -5,6 +5,8 @@ import shlex
 import pytest
 
 import reverie
+from reverie_services.recall.agent_cache import AgentCache
+from reverie_services.recall.undo import Undo
 from reverie_services.recall.writer import Writer
 from servers import cli, services
 from steps import erasures_finished, publish
@@ -99,6 +101,35 @@ async def test_it_finishes_after_a_crash_and_readers_see_none_of_it_before(url, 
             assert (await memory.stats()).count == 298  # it waits, as those erases came between
             await erasures_finished(memory)
             assert (await memory.history("m0")).versions == []
+
+
+async def test_those_who_wait_for_it_never_get_a_half_loaded_agent(url, monkeypatch):
+    load, advance = AgentCache.load, Undo._advance
+    begun, go_on = asyncio.Event(), asyncio.Event()
+
+    async def slow_load(self):
+        await asyncio.sleep(0.3)
+        return await load(self)
+
+    async def reload_first(self, agent):
+        if not begun.is_set():
+            begun.set()
+            await go_on.wait()
+            self._live.follower.reload()
+        await advance(self, agent)
+
+    monkeypatch.setattr(AgentCache, "load", slow_load)
+    monkeypatch.setattr(Undo, "_advance", reload_first)
+    async with services(url, "recall"), reverie.connect(url, agent="ada") as memory:
+        written = await memory.remember("Ada lives in Porto.", memory_id="home")
+        await memory.forget("home")
+        rollback = asyncio.create_task(memory.rollback(to_seq=written.seq))
+        await begun.wait()
+        revise = asyncio.create_task(memory.revise("home", "Ada lives in Lisbon."))
+        await asyncio.sleep(0.1)
+        go_on.set()
+        await asyncio.gather(rollback, revise)
+        assert await contents(memory) == {"home": ("Ada lives in Lisbon.", None)}
 
 
 async def test_a_write_waits_for_a_rollback(memory, bus):

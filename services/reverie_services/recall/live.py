@@ -63,6 +63,11 @@ class Live:
         finally:
             await self._stop_work()
 
+    async def hrm(self, agent: str) -> Hrm:
+        """Never from a projection that is being loaded again, which would lack events."""
+        await self.follower.loaded()
+        return await self.agents.hrm(agent)
+
     async def fresh(
         self, agent: str, after_seq: int | None = None, *, writing: bool = False
     ) -> Hrm:
@@ -79,7 +84,7 @@ class Live:
         """A write waits for a rollback. So does a read, if another write came among it."""
         deadline = time.monotonic() + _ROLLBACK_PATIENCE
         while True:
-            hrm = await self.agents.hrm(agent)
+            hrm = await self.hrm(agent)
             rollback = hrm.progress.open_rollback
             if rollback is None or not (writing or rollback.crossed):
                 return hrm

@@ -64,7 +64,7 @@ class Retainer:
             )
             event.check()
             await self._writer.note(agent, event)
-            hrm = await self._live.agents.hrm(agent)
+            hrm = await self._live.hrm(agent)
         limits, horizon = _limits_of(hrm), hrm.progress.horizon
         prunable = limits.select(hrm, times.now()).count
         since = times.to_datetime(horizon.ts) if horizon else None

@@ -54,7 +54,7 @@ class SimulationHandlers:
                 raise Unavailable(f"the prompt cannot be embedded: {vector}")
             prompted, view = (prepared.search, vector), prepared.search.view
         else:
-            await self._live.let_vectors_follow(await self._live.agents.hrm(agent))
+            await self._live.let_vectors_follow(await self._live.hrm(agent))
             prompted, view = None, await self._reads.view(agent, request)
         return shortlist.gather(view, request, prompted, soul, self._reads.max_bytes)
 
@@ -140,7 +140,7 @@ class SimulationHandlers:
     async def pairing(self, agent: str, request: simulation.Pairing) -> simulation.PairingReply:
         """The count is taken at the event's own place in the log, so concurrent calls differ."""
         seq = await self._writer.note(agent, events.ImaginedEvent(**structs.asdict(request)))
-        entries = (await self._live.agents.hrm(agent)).journal
+        entries = (await self._live.hrm(agent)).journal
         same = entries.of_kind(events.ImaginedEvent, entries.seq.view() <= seq, request.pair)
         return simulation.PairingReply(max(1, int(np.count_nonzero(same))), seq)
 

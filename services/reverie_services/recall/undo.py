@@ -7,7 +7,7 @@ from itertools import islice
 import structlog
 
 from reverie.protocol import events, times
-from reverie.protocol.errors import InvalidInput, NotFound, Rejected
+from reverie.protocol.errors import InvalidInput, NotFound, Rejected, in_doubt_if
 from reverie.protocol.upkeep import Rollback, RolledBack, Unforget
 from reverie.protocol.writes import Written
 from reverie_engine.hrm import undoing
@@ -47,7 +47,7 @@ class Undo:
     async def rollback(self, agent: str, request: Rollback) -> RolledBack:
         event_id = request.event_id or str(uuid.uuid4())
         last_seq = await self._live.follower.fresh()
-        hrm = await self._live.agents.hrm(agent)
+        hrm = await self._live.hrm(agent)
         if request.dry_run or hrm.applied_at(event_id) is None:
             hrm = await self._live.settled(agent, writing=True)
             to_seq = _target(hrm, request, last_seq)
@@ -55,7 +55,8 @@ class Undo:
                 return _reply(hrm, to_seq, hrm.progress.seq, hrm.progress.seq)
             await self._writer.write_one(agent, events.RollbackEvent(to_seq, event_id=event_id))
         while True:
-            hrm = await self._live.agents.hrm(agent)
+            with in_doubt_if(True):
+                hrm = await self._live.hrm(agent)
             rollback = hrm.progress.rollbacks.get(prefix_of(event_id))
             asked = hrm.progress.outside_rollbacks(request.to_seq or 0)
             if rollback is None or (request.to_seq is not None and asked != rollback.to_seq):
@@ -86,7 +87,7 @@ class Undo:
     async def _advance(self, agent: str) -> None:
         """Goes on until the rollback is finished, or something has made its plan stale."""
         await self._live.follower.fresh()
-        hrm = await self._live.agents.hrm(agent)
+        hrm = await self._live.hrm(agent)
         if hrm.progress.open_rollback is None:
             self._live.rolling_back.discard(agent)
             return
@@ -95,7 +96,7 @@ class Undo:
             waiting = stage()
             while batch := list(islice(waiting, _BATCH)):
                 outcomes = await self._writer.write(agent, batch, history=True)
-                reloaded = await self._live.agents.hrm(agent) is not hrm
+                reloaded = await self._live.hrm(agent) is not hrm
                 if reloaded or hrm.progress.last_erasure != last_erasure:
                     return
                 for reason in {str(one.refusal) for one in outcomes if one.refusal}:

@@ -54,7 +54,7 @@ class Writer:
     async def note(self, agent: str, event: events.JournalEvent) -> int:
         """The sequence of an event for the journal."""
         outcome = await self.write_one(agent, event)
-        hrm = await self._live.agents.hrm(agent)
+        hrm = await self._live.hrm(agent)
         if outcome.duplicate and (hrm.applied_at(event.event_id) or 0) > 0:
             kind, entry = events.KINDS[events.kind_of(event)], hrm.journal.seq.find(outcome.seq)
             first = None if entry is None else hrm.journal.event(entry)
@@ -67,7 +67,7 @@ class Writer:
     ) -> list[Outcome]:
         live = self._live
         await live.follower.fresh()
-        hrm = await live.agents.hrm(agent)
+        hrm = await live.hrm(agent)
         if owner_of(hrm, batch[0].event_id) is None:  # a rollback does not wait for itself
             hrm = await live.settled(agent, writing=True)
         foresight = Foresight(hrm, history)
@@ -76,7 +76,7 @@ class Writer:
         sequences = await live.bus.store([_message(agent, event) for event in new])
         with in_doubt_if(bool(new)):
             await live.follower.reach(max(sequences, default=0))
-            hrm = await live.agents.hrm(agent)
+            hrm = await live.hrm(agent)
             folded = iter([_outcome(hrm, *pair) for pair in zip(new, sequences, strict=True)])
             await self.write(agent, _overtaken(hrm, new))
         return [outcome or next(folded) for outcome in known]

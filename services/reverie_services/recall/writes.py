@@ -131,7 +131,7 @@ class Writes:
             accepted=len(request.events) - len(rejected) - duplicates,
             duplicates=duplicates,
             rejected=dict(sorted(rejected.items())),
-            seq=(await self._live.agents.hrm(agent)).progress.seq,
+            seq=(await self._live.hrm(agent)).progress.seq,
         )
 
     async def applied(self, agent: str, request: EventIds) -> Applied:

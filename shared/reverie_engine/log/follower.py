@@ -71,14 +71,19 @@ class Follower:
                 self._settled.set()
                 await asyncio.sleep(_WATCH_SECONDS)
 
+    async def loaded(self) -> Tail:
+        """The tail, once there is a whole projection."""
+        while True:
+            await self._settled.wait()
+            if self._tail is not None:
+                return self._tail
+            if self._failure is not None:
+                raise self._failure.with_traceback(None)
+
     async def fresh(self) -> int:
         """The log's last sequence, once the projection has everything up to it."""
         while True:
-            await self._settled.wait()
-            if (tail := self._tail) is None:
-                if self._failure is None:
-                    continue
-                raise self._failure.with_traceback(None)
+            tail = await self.loaded()
             try:
                 last_seq = await self._inspect(tail, urgent=True)
                 await tail.reach(last_seq)
