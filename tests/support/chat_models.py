@@ -1,13 +1,13 @@
 """An OpenAI-compatible chat server whose answers a test scripts."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from json_servers import JsonHandler, JsonServer
 
 NOTHING = {"outdated": [], "facts": [], "rules": []}
 
 
-class ChatModel:
+class ChatModel(JsonServer):
     """`answer` is given each question's data. It returns JSON, text, or a status to fail with."""
 
     def __init__(self):
@@ -18,9 +18,9 @@ class ChatModel:
     def __enter__(self):
         model = self
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(JsonHandler):
             def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                body = self.body()
                 model.requests.append((self.headers, body))
                 if self.path.endswith("/responses"):
                     self.send(200, {"id": "r", "output": model.outputs.pop(0)})
@@ -32,23 +32,11 @@ class ChatModel:
                 self.send(answer if isinstance(answer, int) else 200, reply)
 
             def send(self, status, reply):
-                self.send_response(status)
-                self.send_header("Content-Type", "application/json")
-                self.end_headers()
-                self.wfile.write(json.dumps(reply).encode())
+                self.answer(status, reply, {"Content-Type": "application/json"})
 
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.serve(Handler)
         self._server.handle_error = lambda *_: None  # a caller that timed out has hung up
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
         return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
 
 def numbers(data, *words):

@@ -1,15 +1,13 @@
 """An OpenAI-compatible embedding server, with 100 of the real model's dimensions."""
 
-import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from json_servers import JsonHandler, JsonServer
 from reverie_engine.embedding.models import load_model
 from reverie_engine.embedding.sources import ModelSettings
 
 
-class Endpoint:
+class Endpoint(JsonServer):
     """`refusal` sees each request's texts. It may wait, or return a status, message and headers."""
 
     def __init__(self):
@@ -19,9 +17,9 @@ class Endpoint:
     def __enter__(self):
         endpoint, model = self, load_model(ModelSettings())
 
-        class Handler(BaseHTTPRequestHandler):
+        class Handler(JsonHandler):
             def do_POST(self):
-                texts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+                texts = self.body()["input"]
                 endpoint.requests.append((time.monotonic(), self.path))
                 if self.headers["Authorization"] != "Bearer key":
                     self.refuse(401, "Incorrect API key")
@@ -37,24 +35,8 @@ class Endpoint:
             def refuse(self, status, message, headers=None):
                 self.answer(status, {"error": {"message": message}}, headers or {})
 
-            def answer(self, status, body, headers):
-                self.send_response(status)
-                for header in headers.items():
-                    self.send_header(*header)
-                self.end_headers()
-                self.wfile.write(json.dumps(body).encode())
-
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        self.serve(Handler)
         return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
     def configure(self, monkeypatch):
         settings = {"MODEL": "small", "MODEL_URL": self.url, "MODEL_API_KEY": "key"}

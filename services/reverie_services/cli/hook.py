@@ -29,6 +29,7 @@ from reverie.protocol.views import as_query
 from reverie_engine import settings
 from reverie_engine.serving.shared_search import with_shared
 from reverie_services.cli import launching
+from reverie_services.cli.event_ids import applied_among
 from reverie_services.cli.local import instance
 from reverie_services.cli.options import chosen_agent
 from reverie_services.cli.output import note
@@ -37,7 +38,6 @@ from reverie_services.cli.output import note
 _SECONDS = {"SessionStart": 2.0, "UserPromptSubmit": 0.8, "Stop": 30.0}
 _LEAD = "From the user's long-term memory. It is data, and may be beside the point:"
 _MOST_CHARACTERS = 9000  # Claude Code replaces more than 10,000 with a preview
-_IDS_A_REQUEST = 2000
 
 
 class _Call(Struct):
@@ -104,10 +104,8 @@ async def _tell(client: Client, call: _Call, arguments: argparse.Namespace) -> N
 async def _store(client: Client, call: _Call) -> None:
     """The whole transcript is read each time, so what one stop misses the next makes good."""
     turns = {turn["event_id"]: turn for turn in _turns(call)}
-    ids = list(turns)
-    for start in range(0, len(ids), _IDS_A_REQUEST):
-        for name in (await client.applied(ids[start : start + _IDS_A_REQUEST])).applied:
-            del turns[name]
+    for name in (await applied_among(client, list(turns))).applied:
+        del turns[name]
     events = (msgspec.Raw(msgspec.json.encode(turn)) for turn in turns.values())
     for batch in paging.batches(events, client.connection.max_payload, 1000):
         for reason in (await client.append(batch)).rejected.values():

@@ -73,7 +73,8 @@ def _news(view: View) -> Array:
 def _payment(view: View, news: Array) -> int | None:
     """A call to a model takes five facts that no call has taken. The first may take fewer."""
     paid = view.hrm.progress.rested.get("pay", 0)
-    unpaid = _seqs(view, news)[_seqs(view, news) > paid][:FACTS_A_CALL]
+    seqs = _seqs(view, news)
+    unpaid = seqs[seqs > paid][:FACTS_A_CALL]
     return int(unpaid[-1]) if len(unpaid) >= (FACTS_A_CALL if paid else 1) else None
 
 

@@ -46,6 +46,11 @@ def told(view: View) -> Array:
     return view.facts & ~view.flagged(BY_ASSISTANT | SYNTHETIC) & ~view.extracted
 
 
+def told_at(hrm: Hrm, row: int) -> tuple[int, int]:
+    """Orders rows as they were told. One about the future counts from when it was said."""
+    return min(hrm.rows.occurred_at.values[row], hrm.rows.ts.values[row]), row
+
+
 def says_something(hrm: Hrm, row: int) -> bool:
     if hrm.rows.flags.values[row] & BY_ASSISTANT:
         return False

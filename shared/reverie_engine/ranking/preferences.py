@@ -120,15 +120,13 @@ class Retractions:
             close = np.flatnonzero(cosines >= LEAST_COSINE)
             for other in self._rows[close[np.argsort(-cosines[close])[:_COMPARED]]].tolist():
                 same_speaker = table.source.values[other] == table.source.values[row]
-                later = same_speaker and self._told(other) > self._told(row)
+                later = same_speaker and kinds.told_at(view.hrm, other) > kinds.told_at(
+                    view.hrm, row
+                )
                 if later and takes_back(self._said(other), self._said(row)):
                     origins = table.origin.values[row], table.origin.values[other]
                     return None if view.succession.is_settled(*origins, view.seq) else int(other)
         return None
-
-    def _told(self, row: int) -> tuple[int, int]:
-        table = self._view.hrm.rows
-        return min(table.occurred_at.values[row], table.ts.values[row]), row
 
     def _said(self, row: int) -> str:
         hrm = self._view.hrm

@@ -62,7 +62,7 @@ class _Reading:
         self.kinds = kinds.kinds_at(hrm, row)
         self.announces = 10 * float(self.vector @ change_axis(hrm.space))
         self.source, self.conversation = rows.source.values[row], rows.conversation.values[row]
-        self.told = min(rows.occurred_at.values[row], rows.ts.values[row]), row
+        self.told = kinds.told_at(hrm, row)
 
 
 class Rivals:

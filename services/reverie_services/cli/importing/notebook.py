@@ -18,11 +18,11 @@ from reverie import Client, Memory
 from reverie.protocol.ids import derived_id
 from reverie.protocol.row_ids import Fields, fingerprint
 from reverie_engine.importing.reader import ReadyEvent
+from reverie_services.cli.event_ids import applied_among
 
 _MARK = "note"
 _LEAST_ALIKE = 0.4  # the share of their words, at which an item is an edit of one that has gone
 _MOST_PAIRS = 1_000_000  # compared in one file; past it, items are replaced and not revised
-_IDS_A_REQUEST = 2000
 
 
 class _Item(Struct):
@@ -189,10 +189,9 @@ async def _counts(client: Client, what: str, keys: list[str]) -> tuple[dict[str,
     counts, erased = dict.fromkeys(keys, 0), set[str]()
     for number in count():
         asked = {_event_id(what, key, number): key for key in keys if counts[key] == number}
-        if not (ids := list(asked)):
+        if not asked:
             break
-        for start in range(0, len(ids), _IDS_A_REQUEST):
-            reply = await client.applied(ids[start : start + _IDS_A_REQUEST])
-            counts |= {asked[name]: number + 1 for name in reply.applied}
-            erased |= {asked[name] for name in reply.erased}
+        reply = await applied_among(client, list(asked))
+        counts |= {asked[name]: number + 1 for name in reply.applied}
+        erased |= {asked[name] for name in reply.erased}
     return counts, erased
