@@ -7,7 +7,7 @@ restore that fails empties and opens them. One that is killed leaves them closed
 import asyncio
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import IO, Any
 
@@ -17,7 +17,7 @@ from reverie.client.connection import NoResponders
 from reverie.protocol import subjects
 from reverie.protocol.errors import InvalidInput, TimedOut, Unavailable
 from reverie_engine.log import integrity, streams
-from reverie_engine.log.bus import Bus, JetStreamError, is_refusal, persistently
+from reverie_engine.log.bus import QUICK_TIMEOUT, Bus, JetStreamError, is_refusal, persistently
 from reverie_engine.storage.backup import backup_file, fence
 from reverie_engine.storage.backup.backup_file import ORDER, Contents, SavedStream
 from reverie_engine.storage.backup.fence import Fence, Phase
@@ -215,20 +215,34 @@ async def _wait_for_replicas(bus: Bus, replicas: int) -> None:
     """A snapshot goes to one server, and the others then copy it from there."""
     try:
         async with asyncio.timeout(PATIENCE):
-            while True:
-                # A replica looks current until it has asked for what it lacks, so wait first.
-                await asyncio.sleep(0.5)
-                if all([await _is_copied(bus, name, replicas) for name in streams.SUBJECTS]):
-                    return
+            for name in streams.SUBJECTS:
+                await _wait_until_copied(bus, name, replicas)
     except TimeoutError:
         raise TimedOut("the replicas did not catch up") from None
 
 
-async def _is_copied(bus: Bus, name: str, replicas: int) -> bool:
-    cluster = (await fence.call(bus, f"STREAM.INFO.{name}"))["cluster"]
-    peers = cluster.get("replicas", [])
-    level = [peer for peer in peers if peer["current"] and not peer.get("lag")]
-    return bool(cluster.get("leader")) and len(level) >= replicas - 1
+async def _wait_until_copied(bus: Bus, name: str, replicas: int) -> None:
+    """The leader calls a replica current until it has asked for what it lacks, so ask each one."""
+    whole = set[str]()
+    while len(whole) < replicas:
+        wanted = (await fence.call(bus, f"STREAM.INFO.{name}"))["state"]["messages"]
+        if not wanted:
+            return
+        with suppress(TimedOut, JetStreamError):  # a replica that is not there yet
+            server, held = await _any_copy(bus, name)
+            if held >= wanted:
+                whole.add(server)
+                continue
+        await asyncio.sleep(0.1)
+
+
+async def _any_copy(bus: Bus, name: str) -> tuple[str, int]:
+    """A server, picked at random by the cluster, and how many messages it has of the stream."""
+    config = {"ack_policy": "none", "mem_storage": True, "num_replicas": 1}
+    request = {"stream_name": name, "config": config}
+    made = await bus.jetstream(f"CONSUMER.CREATE.{name}", request, QUICK_TIMEOUT)
+    await bus.jetstream(f"CONSUMER.DELETE.{name}.{made['name']}", timeout=QUICK_TIMEOUT)
+    return made["cluster"]["leader"], made["num_pending"]
 
 
 async def _note_positions(bus: Bus) -> None:
