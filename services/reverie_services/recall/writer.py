@@ -1,5 +1,6 @@
 """Putting events into the log, and learning what the fold made of each."""
 
+import time
 import uuid
 from collections.abc import Sequence
 
@@ -18,7 +19,9 @@ from reverie_engine.hrm.tables import Hrm
 from reverie_services.recall.live import Live
 
 ID_IN_USE = "nothing was stored: another write has used this event_id"
-_SLICE = 64  # events stored at a time, so that a large write takes turns with others
+# Events stored at a time. While several agents write, a large write takes short turns.
+_SLICE, _SHARED_SLICE = 256, 64
+_SHARED_SECONDS = 2.0
 
 
 class Outcome(Struct, gc=False):
@@ -30,6 +33,8 @@ class Outcome(Struct, gc=False):
 class Writer:
     def __init__(self, live: Live) -> None:
         self._live = live
+        self._last_agent: str | None = None
+        self._shared_until = 0.0
 
     async def write(
         self, agent: str, batch: Sequence[events.Event], *, history: bool = False
@@ -39,9 +44,10 @@ class Writer:
         In a `history`, an event that names its memory and its time may have expired at once.
         """
         outcomes: list[Outcome] = []
-        for start in range(0, len(batch), _SLICE):
+        while (start := len(outcomes)) < len(batch):
+            some = batch[start : start + self._slice_for(agent)]
             with in_doubt_if(start > 0):
-                outcomes += await self._write_slice(agent, batch[start : start + _SLICE], history)
+                outcomes += await self._write_slice(agent, some, history)
         return outcomes
 
     async def write_one(self, agent: str, event: events.Event) -> Outcome:
@@ -61,6 +67,13 @@ class Writer:
             if first is None or not isinstance(first, kind) or first.key() != event.key():
                 raise Rejected(ID_IN_USE)
         return outcome.seq
+
+    def _slice_for(self, agent: str) -> int:
+        now = time.monotonic()
+        if self._last_agent not in (None, agent):
+            self._shared_until = now + _SHARED_SECONDS
+        self._last_agent = agent
+        return _SHARED_SLICE if now < self._shared_until else _SLICE
 
     async def _write_slice(
         self, agent: str, batch: Sequence[events.Event], history: bool

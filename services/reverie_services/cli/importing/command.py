@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import io
 import itertools
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -29,6 +30,7 @@ from reverie_services.cli.undoing import tell_undo
 
 _ERRORS_PRINTED = 20
 _PREVIEWED = 5
+_SWITCH_SECONDS = 0.0005  # or the thread that reads keeps each request waiting for the GIL
 
 
 async def run(arguments: argparse.Namespace) -> int:
@@ -43,6 +45,7 @@ async def run(arguments: argparse.Namespace) -> int:
         _print_notes(report)
         _print_preview(report, as_json=arguments.json)
         return 1 if report.failed else 0
+    sys.setswitchinterval(_SWITCH_SECONDS)
     async with client_for(arguments) as client:
         before = (await client.stats()).seq
         try:
