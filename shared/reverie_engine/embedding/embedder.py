@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -15,7 +16,7 @@ from reverie_engine.embedding.models import Model
 from reverie_engine.embedding.vectors import QueryVector, quantise
 
 _THREADS = min(8, os.cpu_count() or 1)
-_HANDOVER_SECONDS = 0.0002
+_HANDOVER_SECONDS = 0.00025
 
 
 class Embedder:
@@ -23,6 +24,7 @@ class Embedder:
         self.space = model.space
         self.embedded = 0  # texts, not counting queries
         self._model = model
+        self._queries: set[asyncio.Future[QueryVector]] = set()  # under way
         self._foreground = ThreadPoolExecutor(max(2, _THREADS), "embed")
         self._background = ThreadPoolExecutor(_THREADS, "backlog", _lower_priority)
         self._judging = ThreadPoolExecutor(_THREADS, "rerank")  # so that no query waits behind one
@@ -33,16 +35,14 @@ class Embedder:
 
     def query(self, text: str) -> asyncio.Future[QueryVector]:
         """The text's vector. The work starts at once, before the result is awaited."""
-        started = threading.Lock()
-        started.acquire()
-
-        def embed() -> QueryVector:
-            started.release()
-            return self._model.embed_query(text)
-
-        embedding = asyncio.get_running_loop().run_in_executor(self._foreground, embed)
-        # The thread cannot begin while this one holds the GIL, and the model is the longest step.
-        started.acquire(timeout=_HANDOVER_SECONDS)
+        loop = asyncio.get_running_loop()
+        embedding = loop.run_in_executor(self._foreground, self._model.embed_query, text)
+        self._queries.add(embedding)
+        embedding.add_done_callback(self._queries.discard)
+        # The model is the longest step, and its thread needs the GIL to reach it. Under load,
+        # this thread has better things to do than wait.
+        if len(self._queries) == 1:
+            time.sleep(_HANDOVER_SECONDS)
         return embedding
 
     async def judged(self, name: str, query: str, texts: Sequence[str]) -> list[float]:

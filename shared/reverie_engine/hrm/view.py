@@ -14,6 +14,7 @@ import numpy as np
 from msgspec import Struct
 
 from reverie.protocol import events
+from reverie.protocol.times import NEVER
 from reverie_engine.hrm import extracts, spacetime
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.filters import RowFilter
@@ -46,11 +47,19 @@ class _Gains(Cache):
     entries: Array  # of the journal, which those were made from
 
 
+class _LastFacts(Cache):
+    """The last read's facts, which hold until the agent changes or something expires."""
+
+    mask: Array
+    cut: tuple[int, int, int | None] | None = None
+    since = until = 0  # clocks
+
+
 class View:
     """A scope's cut, clock, gates and filters on one HRM.
 
     It stays true as the HRM grows, but not across an erase. Each mask has one boolean for each of
-    the first `size` rows.
+    the first `size` rows, and must not be changed, since views share them.
     """
 
     def __init__(self, hrm: Hrm, now: int, scope: Scope = Scope()) -> None:  # noqa: B008
@@ -139,10 +148,14 @@ class View:
     @cached_property
     def facts(self) -> Array:
         """Real memories that pass the gates. Every ranking statistic comes from these alone."""
-        mask: Array = self.unexpired & ~self.synthetic
-        if not self.scope.allow_future:
-            mask &= ~self._upcoming()
-        return mask
+        last, cut = self.hrm.cache(_LastFacts), (self.hrm.progress.seq, self.seq, self.as_of)
+        if last.cut != cut or not last.since <= self.clock < last.until:
+            last.mask = self.unexpired & ~self.synthetic
+            ends = self.hrm.rows.expires_at.view()
+            ends = ends[ends != NEVER]
+            last.cut, last.since = cut, self.clock
+            last.until = int(ends[ends > self.clock].min(initial=NEVER))
+        return last.mask if self.scope.allow_future else last.mask & ~self._upcoming()
 
     def _upcoming(self) -> Array:
         rows, progress = self.hrm.rows, self.hrm.progress
@@ -213,7 +226,7 @@ class View:
 
     def mass(self, rows: Array) -> Array:
         importance, arousal = self.hrm.rows.importance.view(), self.hrm.rows.arousal.view()
-        return spacetime.mass(importance[rows], arousal[rows], self.strength(rows))
+        return spacetime.mass(importance.take(rows), arousal.take(rows), self.strength(rows))
 
     def row_of(self, memory_id: str) -> int | None:
         """The memory's last row within the cut."""

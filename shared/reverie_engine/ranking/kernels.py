@@ -24,7 +24,7 @@ MEANING_SCALE = 8  # a centred cosine of 1/8 is about one standard deviation
 SIEVE = 0xFFF
 
 _BLOCK = 2048
-_AHEAD = 4
+_AHEAD = 8
 _CENTRE_SAMPLE = 256
 _CENTRE_DOUBT = 8
 # Where most memories say one thing, full centring would rank that very thing last.
@@ -269,7 +269,9 @@ def closeness(
     addresses = np.zeros(len(rows) + _AHEAD, np.int64)
     for index, row in enumerate(rows):
         if row >= 0 and count[row]:
-            addresses[index] = np.int64(codes.ctypes.data) + slot[first[row]] * codes.shape[1]
+            place = slot[first[row]]
+            addresses[index] = np.int64(codes.ctypes.data) + place * codes.shape[1]
+            _prefetch(np.int64(scale.ctypes.data) + place * scale.itemsize)
     for index, row in enumerate(rows):
         ahead = addresses[index + _AHEAD]
         if ahead:

@@ -16,7 +16,7 @@ def groups(view: View, rows: Array) -> list[list[int]]:
     A dream or a superseded row joins no fact, and what is upcoming only joins its own moment.
     """
     table = view.hrm.rows
-    texts = table.text.view()[rows]
+    texts = table.text.view().take(rows)
     ordered = np.sort(texts)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if not len(repeated):

@@ -13,6 +13,7 @@ from reverie.protocol.ids import code_of
 from reverie_engine.embedding.vectors import QueryVector, unit
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.passages import pack_bits
+from reverie_engine.hrm.tables import Cache
 from reverie_engine.hrm.view import View
 from reverie_engine.ranking import kernels, wording
 from reverie_engine.text import dates
@@ -28,6 +29,21 @@ _CONSTANT = re.compile(r"\b(?:[A-Z]{5,}|[A-Za-z][a-z]+[A-Z][A-Za-z]+)\b")  # ENO
 _IDENTIFIER = re.compile(r"[@/\\_]|\w\.\w\w|[a-z][-.:#]?\d|\d[-.:]\d")
 
 
+class _Centre(Cache):
+    """The last one, since most reads have the same facts and vectors as the one before."""
+
+    facts: Array | None = None
+    passages = 0
+    centre = b""
+
+    def of(self, view: View) -> bytes:
+        passages = view.hrm.passages
+        if self.facts is not view.facts or self.passages != len(passages.slot):
+            self.centre = kernels.centre(view.facts, *passages.arrays()).tobytes()
+            self.facts, self.passages = view.facts, len(passages.slot)
+        return self.centre
+
+
 class Scan:
     """Construction does all that needs no query vector, so it can overlap with embedding."""
 
@@ -35,7 +51,7 @@ class Scan:
         """Unless it is `alone`, it waits to `score` by a census of several agents."""
         self.view, self.query = view, query
         view.hrm.settle()
-        index, passages = view.hrm.postings, view.hrm.passages
+        index = view.hrm.postings
         ordered = terms_of(query)
         self.number_of = {code: number for number, code in enumerate(dict.fromkeys(ordered))}
         self.terms = np.array(list(self.number_of), np.int64)
@@ -48,8 +64,7 @@ class Scan:
         self.axes: Array | None = None
 
         counted = kernels.census(self.spans, index.row.view(), index.length.view(), view.facts)
-        centre = kernels.centre(view.facts, *passages.arrays())
-        self.census = Census(*counted[:2], counted[2].tolist(), centre.tobytes())
+        self.census = Census(*counted[:2], counted[2].tolist(), view.hrm.cache(_Centre).of(view))
         if alone:
             self.score(self.census)
 

@@ -110,8 +110,8 @@ class Search:
     def gains(self, rows: Array) -> tuple[Array, Array]:
         """The factors by which mass and recency raise these rows' relevance."""
         table, mass = self.view.hrm.rows, self.view.mass(rows)
-        age = self.view.clock - table.occurred_at.view()[rows]
-        recency = spacetime.recency(age, mass, table.arousal.view()[rows], self.query.recency)
+        age = self.view.clock - table.occurred_at.view().take(rows)
+        recency = spacetime.recency(age, mass, table.arousal.view().take(rows), self.query.recency)
         return 1 + weights.MASS_GAIN * mass / (1 + mass), 1 + weights.RECENCY_GAIN * recency
 
     def _few_of_each(self, rows: Array, scores: Array) -> Array:
