@@ -11,9 +11,11 @@ from msgspec import Struct, structs
 
 from reverie.protocol import events, subjects
 from reverie.protocol.decoding import decode
-from reverie.protocol.errors import Rejected, in_doubt_if
+from reverie.protocol.erasing import ErasurePlan
+from reverie.protocol.errors import Rejected, TooLarge, in_doubt_if
 from reverie.protocol.ids import derived_id
 from reverie.protocol.times import NEVER
+from reverie.protocol.verb import Request
 from reverie.protocol.writes import Ended, Selection
 from reverie_engine.hrm import erasure
 from reverie_engine.hrm.columns import Array
@@ -21,10 +23,14 @@ from reverie_engine.hrm.filters import RowFilter
 from reverie_engine.hrm.rows import ERASE, FORGET, NO_ROW, NOT_A_VERSION, OPEN, SYNTHETIC, Rows
 from reverie_engine.hrm.tables import Hrm
 from reverie_engine.log import streams
+from reverie_engine.reading.erasure_plans import plan_of
 from reverie_engine.reading.views import filter_of
+from reverie_engine.storage.projection import close_finished_erasures
 from reverie_services.recall.live import Live
 from reverie_services.recall.stepwise import index_keys, map_in_turns
 from reverie_services.recall.writer import Writer
+
+_MOST_PLANNED = 4000  # messages
 
 Kind = type[events.ForgetEvent] | type[events.EraseEvent]
 
@@ -57,6 +63,15 @@ class Endings:
             if any(not flags[row] & (SYNTHETIC | NOT_A_VERSION) for row in hrm.rows.chain(name))
         ]
         return await self._end(hrm, selection, events.EraseEvent, facts + ids, seq)
+
+    async def erasure_plan(self, agent: str, _: Request) -> ErasurePlan:
+        through = await self._live.follower.fresh()
+        hrm = await self._live.hrm(agent)
+        await close_finished_erasures(self._live.bus, hrm)
+        size = sum(1 + len(own) for own in hrm.progress.erasures.values())
+        if size > _MOST_PLANNED or hrm.progress.stand_ins_owed:
+            raise TooLarge("the plan would hold up other requests; load the agent instead")
+        return plan_of(hrm, through)
 
     async def _end(
         self, hrm: Hrm, selection: Selection, kind: Kind, ids: list[str], selected_at: int

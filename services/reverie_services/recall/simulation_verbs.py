@@ -30,7 +30,7 @@ from reverie_services.recall.reads import Reads
 from reverie_services.recall.writer import Writer
 
 _EPISODE_CHARACTERS = 2000
-_INDEXED_ROWS_A_TURN = 1000
+_INDEXED_ROWS_A_TURN = 4000
 _LOOKED_AT = 500  # of the latest rows, for episodes that say something
 
 

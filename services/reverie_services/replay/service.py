@@ -3,12 +3,13 @@
 import asyncio
 from contextlib import suppress
 
+import structlog
 from nats.aio.msg import Msg
 
 from reverie.client.tasks import stop
 from reverie.protocol import subjects, times
 from reverie.protocol.admin import Figures, ServiceStatus
-from reverie.protocol.errors import ReverieError
+from reverie.protocol.errors import ReverieError, described
 from reverie.protocol.ids import is_agent
 from reverie_engine import settings
 from reverie_engine.log import streams
@@ -16,13 +17,16 @@ from reverie_engine.log.bus import Bus
 from reverie_engine.log.lease import under_lease
 from reverie_engine.serving.server import Server
 from reverie_engine.storage import snapshots, snapshotting, substrate_history
-from reverie_services.replay.eraser import erase
+from reverie_services.replay.eraser import Erasure
 
 YIELDS_CPU = True
 _RETRY_SECONDS = 30
 _ERASURE_RETRY_SECONDS = 0.5
-_ERASURES_AT_ONCE = 32  # each holds its agent's HRM
+_AFTER_ERASURE_SECONDS = 3.0  # erasures come in runs, and each would take the new snapshot too
+_ERASURES_AT_ONCE = 32  # each may hold its agent's HRM
 _SNAPSHOTS = "taking snapshots"
+
+log = structlog.get_logger()
 
 
 class Replay:
@@ -31,7 +35,9 @@ class Replay:
         self._interval = settings.snapshot_interval()
         self._keep = settings.snapshots_kept()
         self._erasing: dict[str, asyncio.Task[None]] = {}
+        self._replacing: dict[str, asyncio.Task[None]] = {}  # snapshots that erasures took
         self._room, self._turns = asyncio.Semaphore(_ERASURES_AT_ONCE), asyncio.Lock()
+        self._one_snapshot = asyncio.Lock()
         self._snapshots = self._erased = 0
 
     async def status(self) -> ServiceStatus:
@@ -45,19 +51,36 @@ class Replay:
         return await self.status()
 
     async def stop(self) -> None:
-        await asyncio.gather(*map(stop, self._erasing.values()))
+        await asyncio.gather(*map(stop, [*self._erasing.values(), *self._replacing.values()]))
 
     async def _erase(self, agent: str) -> None:
         """Tries until a run succeeds, if only by finding that another replica did the work."""
-        work = f"erasing for {agent}"
+        erasure, replacing = (
+            Erasure(self._bus, agent, self._turns),
+            self._replacing.pop(agent, None),
+        )
+        if replacing:
+            await stop(replacing)
         while True:
-            with self._bus.problems.attempt(work):
+            with self._bus.problems.attempt(f"erasing for {agent}"):
                 async with self._room:
-                    deleted = await erase(self._bus, agent, self._keep, self._turns)
+                    deleted = await erasure.run()
                 self._erased += deleted
                 break
             await asyncio.sleep(_ERASURE_RETRY_SECONDS)
         del self._erasing[agent]
+        if replacing or erasure.took_every_snapshot:
+            self._replacing[agent] = asyncio.create_task(self._replace_snapshot(agent))
+
+    async def _replace_snapshot(self, agent: str) -> None:
+        """So that the next start is as quick as before. If this fails, the schedule sees to it."""
+        await asyncio.sleep(_AFTER_ERASURE_SECONDS)
+        try:
+            async with self._one_snapshot:
+                await snapshotting.snapshot_agents(self._bus, [agent], self._keep, self._count)
+        except Exception as error:
+            log.warning("no snapshot after an erasure", agent=agent, reason=described(error))
+        self._replacing.pop(agent, None)
 
     async def snapshot_on_schedule(self) -> None:
         if not self._interval:

@@ -24,6 +24,7 @@ _MAX_LINKS = 400
 _LABEL_CHARACTERS = 90
 _LABEL_SAMPLE = 60
 _UNPLACED = -1
+_PLACED_AT_ONCE = 500  # each takes 10 KB meanwhile
 _WORD = re.compile(r"[^\W\d_]{3,}")
 
 
@@ -52,10 +53,12 @@ class Chart(Cache):
             self.adopt(Layout(vectors), count)
         assert self.layout is not None
         missing = len(hrm.rows) - len(self._clusters)
-        self._places.extend(np.zeros(2 * missing))
-        self._clusters.extend(np.full(missing, _UNPLACED))
+        self._places.extend(np.zeros(2 * missing, np.float32))
+        self._clusters.extend(np.full(missing, _UNPLACED, np.int8))
         places, clusters = self._places.view().reshape(-1, 2), self._clusters.view()
-        if len(new := origins[clusters[origins] == _UNPLACED]):
+        unplaced = origins[clusters[origins] == _UNPLACED]
+        for start in range(0, len(unplaced), _PLACED_AT_ONCE):
+            new = unplaced[start : start + _PLACED_AT_ONCE]
             places[new], clusters[new] = self.layout.place(_vectors(hrm, new))
         return places[origins], clusters[origins]
 
@@ -71,7 +74,7 @@ def _embedded(hrm: Hrm) -> Array:
 def constellation(view: View, request: wire.Constellation, max_bytes: int) -> ConstellationPage:
     """Links, clusters and activity come with the first page. Rows with no vector are not drawn."""
     hrm, table = view.hrm, view.hrm.rows
-    visible = np.flatnonzero(view.admitted)
+    visible = np.flatnonzero(view.admitted).astype(np.int32)
     drawable = visible[hrm.passages.count.view()[_anchors(hrm, visible)] > 0]
     rows = _sample(drawable, table.origin.view()[drawable], request.limit)
     wanted = [row for row in map(view.row_of, request.include) if row is not None]
@@ -169,7 +172,8 @@ def _activity(hrm: Hrm, request: wire.Constellation) -> Activity | None:
     end = max(
         events.moment_of(request.activity_until, "activity_until") or int(moments.max()), start
     )
-    moments = moments[(moments >= start) & (moments <= end)]
-    bars = (moments - start) // ((end - start) // _BARS + 1)
+    bars = moments[(moments >= start) & (moments <= end)]
+    bars -= start
+    bars //= (end - start) // _BARS + 1
     counts = np.bincount(bars, minlength=_BARS).tolist()
     return Activity(to_datetime(start), to_datetime(end), counts)

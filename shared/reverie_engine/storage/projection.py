@@ -156,14 +156,14 @@ class Projection:
         return found
 
     async def _read(self, from_log: dict[str, int], from_t3: dict[str, int]) -> None:
-        unreleased = 0
+        unreleased, released = 0, False
 
         def advance(amount: int) -> None:
-            nonlocal unreleased
+            nonlocal unreleased, released
             self._observer.advance(amount)
             unreleased += amount
             if unreleased > _RELEASE_EVERY:
-                unreleased = 0
+                unreleased, released = 0, True
                 _release_freed(0)
 
         for stream, positions, head, apply, stage in (
@@ -178,6 +178,8 @@ class Projection:
                 hrm.postings.step(hrm.rows)
                 await asyncio.sleep(0)
             hrm.settle()
+        if released:
+            _release_freed(0)
 
     async def _restore_all(self, stored: dict[str, list[snapshots.Stored]], salvage: bool) -> None:
         loss = None if salvage else await integrity.accepted_loss(self.bus, streams.MEMORY)

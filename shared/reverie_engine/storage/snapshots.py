@@ -24,7 +24,8 @@ from reverie_engine.log.bus import Bus
 from reverie_engine.messages import START, Checkpoint, Message
 from reverie_engine.storage.packing import FORMAT_VERSION, Unpacker
 
-_CHUNK_BYTES = 256 << 10
+# Large, since each deletion makes some servers rewrite a file; and under 1 MiB in base64.
+_CHUNK_BYTES = 720 << 10
 _DIRECT_CHUNKS = 4  # so few are quicker to get one by one than through a consumer
 _ORPHAN_NS = 3600 * 10**9  # younger chunks with no manifest may be a snapshot under way
 

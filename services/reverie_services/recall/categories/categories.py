@@ -26,6 +26,7 @@ INTERLOCUTOR = "interlocutor"
 ADMISSION = 0.5
 _EXAMPLES = 2  # admitted ones that an entity must resemble
 _FEW_ENTITIES = 160
+_LOOKED_AT_ONCE = 1024  # of a term's rows
 _MENTIONS, _FEATURES = 40, 24  # the newest rows read for each term, and the most terms
 
 
@@ -73,12 +74,8 @@ class Categories:
     def _introduced(self, key: str) -> Iterator[tuple[int, str]]:
         """As in "my cat Miso". The first and the latest rows that mention the name are read."""
         for term in terms.terms_of(key)[:1]:
-            runs = [
-                rows[rows < self._view.size] for rows in self._view.hrm.postings.runs_with(term)
-            ]
-            rows = np.concatenate([np.empty(0, np.int32), *reversed(runs)])
-            rows = rows[self.episodes[rows]]
-            for row in dict.fromkeys([*rows[:_MENTIONS].tolist(), *rows[-_MENTIONS:].tolist()]):
+            first, latest = self._mentions(term, newest=False), self._mentions(term)
+            for row in dict.fromkeys([*first.tolist(), *latest.tolist()]):
                 for name, category in self._introductions(row):
                     if key in (entity_key(name), entity_key(name.split()[0])):
                         yield row, category
@@ -148,15 +145,17 @@ class Categories:
         found = {key: (key, row) for key, row in islice(newest, _FEW_ENTITIES + 1)}
         return found if len(found) <= _FEW_ENTITIES else {}
 
-    def _mentions(self, term: int) -> Array:
-        """The newest episodes that hold the term."""
-        found = np.empty(0, np.int32)
-        for rows in self._view.hrm.postings.runs_with(term):
-            rows = rows[rows < self._view.size]
-            found = np.append(rows[self.episodes[rows]], found)
-            if len(found) >= _MENTIONS:
-                break
-        return found[-_MENTIONS:]
+    def _mentions(self, term: int, *, newest: bool = True) -> Array:
+        """The newest episodes that hold the term, or the oldest; in the order of their rows."""
+        step, found = -1 if newest else 1, list[int]()
+        for run in [*self._view.hrm.postings.runs_with(term)][::-step]:
+            for start in range(0, len(run), _LOOKED_AT_ONCE):
+                rows = run[::step][start : start + _LOOKED_AT_ONCE]
+                rows = rows[rows < self._view.size]
+                found += rows[self.episodes[rows]][:_MENTIONS].tolist()
+                if len(found) >= _MENTIONS:
+                    return np.array(found[:_MENTIONS][::step], np.int32)
+        return np.array(found[::step], np.int32)
 
 
 def _winner(totals: dict[str, float], least: float) -> str | None:

@@ -31,7 +31,7 @@ class EntityIndex(Cache):
             for key, category in reading.statements:
                 self.statements[key].append((row, category))
                 self._stated.add(subject_code(key))
-            if reading.entity:
+            if reading.classifies and reading.entity:
                 self.named[entity_key(reading.entity)].append(row)
         sources = rows.source.view()[start : start + len(flags)]
         for code, offset in np.transpose(np.unique(sources, return_index=True)).tolist():

@@ -2,7 +2,7 @@
 
 import re
 from functools import cached_property, lru_cache
-from itertools import takewhile
+from itertools import compress, count, takewhile
 from typing import Any
 
 from reverie_engine.text import terms
@@ -11,8 +11,10 @@ _READ_CHARACTERS = 2000
 
 _WORD = re.compile(r"[^\W\d_][\w-]*(?:['’]s)?")
 _DETERMINER = r"(?:(?i:the|my|our|your|his|her|their|an?) )?"
+# For a text with a line end before it. Starting at a mark is far quicker than looking back for one.
 _STATEMENT = re.compile(
-    rf"(?:^|(?<=[.!?:] )|(?<=\n)){_DETERMINER}(?P<entity>[\w-]+(?: [\w-]+){{0,2}}) is an? "
+    r"[.!?:\n](?:(?<=\n)|(?<!\n) )"
+    rf"{_DETERMINER}(?P<entity>[\w-]+(?: [\w-]+){{0,2}}) is an? "
     r"(?P<kind>[\w-]+(?: [\w-]+){0,5})(?P<rest>[^.!?\n]*+)(?!\?)"
 )
 _DECORATION = re.compile(r"^(the|an?) |['’]s$")
@@ -42,27 +44,35 @@ class Reading:
 
     def __init__(self, content: str, source: str | None, metadata: dict[str, Any]) -> None:
         text = self._text = content[:_READ_CHARACTERS]
-        self._listed = metadata.get("features")
-        matches = _STATEMENT.finditer(text) if " is a" in text else ()
-        stated = [found for match in matches if (found := _statement(match))]
-        given, category = metadata.get("entity"), metadata.get("category")
-        if isinstance(given, str) and given.strip():
-            self.entity: str | None = given.strip()
-        else:
-            self.entity = _subject(text, source, stated)
-        self.statements = [(entity_key(name), kind) for name, kind in stated]  # key and category
-        if self.entity and isinstance(category, str) and category.strip():
+        self._source, self._metadata = source, metadata
+        matches = _STATEMENT.finditer("\n" + text)
+        self._stated = [found for match in matches if (found := _statement(match))]
+        # Each is an entity's key and a category.
+        self.statements = [(entity_key(name), kind) for name, kind in self._stated]
+        category = metadata.get("category")
+        if isinstance(category, str) and category.strip() and self.entity:
             key = entity_key(self.entity)
             self.statements = [pair for pair in self.statements if pair[0] != key]
             self.statements.append((key, category.strip().lower()))
 
+    @property
+    def classifies(self) -> bool:
+        return bool(self.statements) or "entity" in self._metadata
+
+    @cached_property
+    def entity(self) -> str | None:
+        given = self._metadata.get("entity")
+        if isinstance(given, str) and given.strip():
+            return given.strip()
+        return _subject(self._text, self._source, self._stated)
+
     @cached_property
     def features(self) -> set[str]:
         """Its other keywords."""
-        if isinstance(self._listed, list):
-            words = " ".join(map(str, self._listed))
+        if isinstance(listed := self._metadata.get("features"), list):
+            words = " ".join(map(str, listed))
         else:
-            words = _STATEMENT.sub(r"\g<rest>", self._text) if " is a" in self._text else self._text
+            words = _STATEMENT.sub(r" \g<rest>", "\n" + self._text)
         return set(terms.keywords(words)) - set(terms.keywords(self.entity or ""))
 
 
@@ -127,7 +137,7 @@ def _subject(text: str, source: str | None, stated: list[tuple[str, str]]) -> st
     words = _WORD.findall(text, start)
     if source and words and words[0].lower() in ("i", "we"):
         return source
-    telling = [index for index, word in enumerate(words) if _is_telling(word)]
+    telling = [*compress(count(), map(_is_telling, words))]
     if not telling:
         return source
     names = [index for index in telling if words[index][0].isupper()]
