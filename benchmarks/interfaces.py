@@ -17,7 +17,7 @@ import reverie
 from benchmarks import corpus, rig
 from reverie_services import SERVICES
 
-MCP_TOOLS = ("remember", "recall", "express", "list", "history", "revise", "forget", "dream")
+NOT_BY_COMMAND = ("erase", "constellation")  # one waits for replay, and the other has none
 report = rig.Report("interfaces")
 
 
@@ -39,17 +39,30 @@ class Http:
         return json.loads(data) if size < 100_000 else {}
 
 
-def requests_of(ids: list[str]) -> dict:
+def requests_of(ids: list[str], seq: int) -> dict:
+    """A name is a verb, and perhaps the option that is being timed."""
+    forgotten = []
+
+    def forget() -> dict:
+        forgotten.append(ids.pop())
+        return {"memory_id": forgotten[-1]}
+
     queries = itertools.cycle(corpus.queries(400, seed=7))
     texts = (fields["content"] for fields, _ in corpus.memories(5000, seed=5))
     return {
         "recall": lambda: {"query": next(queries)},
+        "recall context": lambda: {"query": next(queries), "context": 2},
+        "recall also": lambda: {"query": next(queries), "also": ["team"]},
+        "recall rerank": lambda: {"query": next(queries), "rerank": True},
         "get": lambda: {"memory_id": ids[0]},
         "history": lambda: {"memory_id": ids[0]},
         "list": dict,
         "stats": dict,
         "diff": lambda: {"since": "2023-06-01", "until": "2023-06-01T01:00"},
         "express": lambda: {"query": next(queries)},
+        "express profile": dict,
+        "suggestions": dict,
+        "constellation": lambda: {"limit": 1000},
         "wander": lambda: {"prompt": next(queries)},
         "dream": lambda: {"prompt": next(queries)},
         "dreams": dict,
@@ -60,11 +73,27 @@ def requests_of(ids: list[str]) -> dict:
         "trust": lambda: {"source": "bo", "trust": 0.6},
         "identity": dict,
         "remember": lambda: {"content": next(texts)},
+        "remember similar": lambda: {"content": next(texts), "similar": 3},
         "remember_many": lambda: {"memories": [{"content": next(texts)} for _ in range(2)]},
         "revise": lambda: {"memory_id": ids[0], "importance": random.random()},
-        "forget": lambda: {"memory_id": ids.pop()},
+        "supersede": lambda: {"memory_id": ids.pop(), "by": ids[0]},
+        "forget": forget,
+        "unforget": lambda: {"memory_id": forgotten.pop()},
+        "share": lambda: {"readers": [f"b{random.randrange(10**6)}"]},
+        "retention": lambda: {"keep_history": f"{random.randrange(5000, 9000)}d"},
+        "prune dry_run": lambda: {"dry_run": True},
+        "rollback dry_run": lambda: {"to_seq": seq, "dry_run": True},
         "erase": lambda: {"memory_id": ids.pop()},
     }
+
+
+def option(name: str, value: object) -> str:
+    flag = f"--{name.replace('_', '-')}"
+    return (
+        flag
+        if value is True
+        else f"{flag}={value if isinstance(value, str) else json.dumps(value)}"
+    )
 
 
 async def every_verb(size: int) -> None:
@@ -73,20 +102,27 @@ async def every_verb(size: int) -> None:
     names = [name for name in SERVICES if name != "replay" and (name != "worlds" or size <= 1000)]
     async with (
         rig.server(memories=size) as bus,
-        rig.running(bus, *names, REVERIE_HTTP_PORT=str(port)),
+        rig.running(bus, *names, REVERIE_HTTP_PORT=str(port), REVERIE_RERANKER=corpus.RERANKER),
         reverie.connect(bus.url, agent="a0") as memory,
         mcp.Client(f"http://127.0.0.1:{port}/mcp?agent=a0") as session,
     ):
         http = Http()
-        ids = [one.memory_id for one in (await memory.list(200)).memories]
+        ids = [one.memory_id for one in (await memory.list(300)).memories]
+        team = memory.agent("team")
+        await team.share(["a0"])
+        written = await team.remember_many([fields for fields, _ in corpus.memories(200, seed=6)])
+        await team.stats(after_seq=written.seq)
+        tools = {
+            tool.name: tool.input_schema["properties"]
+            for tool in (await session.list_tools()).tools
+        }
 
         async def over_nats(verb: str, fields: dict) -> None:
             reply = await bus.request(f"KANNAKA.api.a0.{verb}", json.dumps(fields).encode(), 60, "")
             assert not reply.headers, reply.data
 
         async def by_command(verb: str, fields: dict) -> None:
-            texts = {name: v if isinstance(v, str) else json.dumps(v) for name, v in fields.items()}
-            options = [f"--{name.replace('_', '-')}={text}" for name, text in texts.items()]
+            options = [option(name, value) for name, value in fields.items()]
             await rig.command(bus, verb, "--agent", "a0", "--json", *options)
 
         interfaces = {
@@ -97,12 +133,14 @@ async def every_verb(size: int) -> None:
             "CLI": by_command,
         }
         print(f"{size:,} memories, p50 in ms: | verb | {' | '.join(interfaces)} |")
-        for verb, make in requests_of(ids).items():
+        for label, make in requests_of(ids, written.seq).items():
+            verb, _, timed = label.partition(" ")
+            is_tool = verb in tools and timed in ("", "profile", *tools[verb])
             if verb in ("rules", "observations") and "worlds" not in names:
                 continue
             cells = []
             for name, call in interfaces.items():
-                if (name == "MCP" and verb not in MCP_TOOLS) or (name, verb) == ("CLI", "erase"):
+                if (name == "MCP" and not is_tool) or (name == "CLI" and verb in NOT_BY_COMMAND):
                     cells.append("")
                     continue
                 if name == "HTTP":  # the gateway closes an idle connection
@@ -111,8 +149,8 @@ async def every_verb(size: int) -> None:
                 spent = await rig.latencies(lambda f, c=call, v=verb: c(v, f), inputs, warm_up=0)
                 cells.append(f"{rig.p50(spent):.1f}")
                 if max(spent) > 1000:
-                    print(f"  the slowest {verb} through {name} took {max(spent):,.0f} ms")
-            print(f"| `{verb}` | {' | '.join(cells)} |", flush=True)
+                    print(f"  the slowest {label} through {name} took {max(spent):,.0f} ms")
+            print(f"| `{label}` | {' | '.join(cells)} |", flush=True)
 
 
 def process_ms(*command: object) -> float:

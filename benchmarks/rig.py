@@ -53,19 +53,20 @@ class Report:
 
 
 @asynccontextmanager
-async def server(agents: int = 1, memories: int = 0, jetstream: str = "") -> AsyncIterator[Bus]:
+async def server(agents: int = 1, memories: int = 0, fsync: bool = True) -> AsyncIterator[Bus]:
     """A server whose agents a0, a1... have that many memories each, already embedded."""
     seeded = corpus.CACHE / f"store-{agents}x{memories}"
     if memories and not seeded.exists():
-        async with server() as bus:
+        async with server(fsync=False) as bus:
             await _seed(bus, agents, memories)
             bus.server.process.terminate()
             bus.server.process.wait()
             shutil.move(bus.server.store, seeded)
     with tempfile.TemporaryDirectory(dir=corpus.CACHE) as folder:
-        nats = LocalNats(Path(folder), jetstream=jetstream)
+        nats = LocalNats(Path(folder), jetstream="sync_interval: always" * fsync)
         if memories:
             shutil.copytree(seeded, nats.store)
+            os.sync()  # or the first fsync would pay for the copy
         with nats:
             async with open_bus(nats.url) as bus:
                 bus.server, bus.url = nats, nats.url
@@ -116,9 +117,15 @@ async def command(bus: Bus, *arguments: object) -> float:
     """The seconds that a whole `reverie` process took."""
     started = time.perf_counter()
     process = await asyncio.create_subprocess_exec(
-        *REVERIE, *map(str, arguments), "--nats-url", bus.url, stdout=subprocess.DEVNULL
+        *REVERIE,
+        *map(str, arguments),
+        "--nats-url",
+        bus.url,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
     )
-    assert await process.wait() == 0, arguments
+    _, notes = await process.communicate()
+    assert process.returncode == 0, (arguments, notes)
     return time.perf_counter() - started
 
 

@@ -6,8 +6,9 @@ import os
 import random
 import sys
 import tempfile
-from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 
 import msgspec
@@ -27,7 +28,7 @@ from reverie_engine.reading.recall import PreparedRecall
 from reverie_engine.reading.views import view_of
 from reverie_engine.storage.projection import Projection
 
-SIZE = 100_000
+SIZE, CLIENTS = 100_000, 16
 HYBRID = "LanceDB hybrid"
 QUERIES = corpus.queries(305)
 report = rig.Report("speed")
@@ -53,8 +54,8 @@ def write_rows(path: Path, rows: peers.Rows, *, vectors: bool) -> Path:
     return path
 
 
-async def import_rate(path: Path, count: int, jetstream: str = "") -> float:
-    async with rig.server(jetstream=jetstream) as bus, rig.running(bus, "recall"):
+async def import_rate(path: Path, count: int, fsync: bool = True) -> float:
+    async with rig.server(fsync=fsync) as bus, rig.running(bus, "recall"):
         return count / await rig.command(bus, "import", path, "--agent", "a")
 
 
@@ -68,13 +69,41 @@ async def against_peers(folder: Path) -> None:
         for name, peer in (("LanceDB", lance), ("Chroma", chroma))
     ]
     path = write_rows(folder / "vectors.jsonl", rows, vectors=True)
-    ours = await import_rate(path, SIZE)
-    report.add("import with vectors, Reverie, /s", ours, at_least=2 * max(rates))
+    report.add("import with vectors, Reverie, /s", await import_rate(path, SIZE), at_least=rates[0])
+    unsynced = await import_rate(path, SIZE, fsync=False)
+    report.add("the same without fsync, /s", unsynced, at_least=2 * rates[0])
     past = in_process(lambda query: chroma.recall(query, some_moment(query)))
     report.add(
         "recall p50 in the past, Chroma, ms", rig.p50(await rig.latencies(past, QUERIES[:35]))
     )
     await recall_at_100k(folder, {HYBRID: lance.recall, "Chroma vectors only": chroma.recall})
+    await many_clients(lance)
+
+
+async def many_clients(lance: peers.Lance) -> None:
+    """The two take turns, so that a slow minute is slow for both."""
+    ours, theirs = [], []
+    async with (
+        rig.server(memories=SIZE) as bus,
+        rig.running(bus, "recall"),
+        AsyncExitStack() as stack,
+    ):
+        connecting = (reverie.connect(bus.url, agent="a0") for _ in range(CLIENTS))
+        clients = [await stack.enter_async_context(one) for one in connecting]
+        pool = stack.enter_context(ThreadPoolExecutor(2))
+
+        async def ask(client: reverie.Client, queries: Iterator[str]) -> None:
+            for query in queries:
+                await client.recall(query)
+
+        for _ in range(7):
+            queries = iter(QUERIES)
+            ours.append(await rig.seconds(asyncio.gather(*(ask(one, queries) for one in clients))))
+            theirs.append(peers.timed(lambda: list(pool.map(lance.recall, QUERIES))))
+    peer = report.add("recalls/s, LanceDB on two threads", len(QUERIES) / rig.p50(theirs))
+    report.add(
+        "recalls/s, 16 clients of Reverie", len(QUERIES) / rig.p50(ours), at_least=2.5 * peer
+    )
 
 
 async def recall_at_100k(_: Path, beside: dict[str, Callable] | None = None) -> None:
@@ -90,12 +119,15 @@ async def recall_at_100k(_: Path, beside: dict[str, Callable] | None = None) -> 
     ):
         calls = {name: in_process(recall) for name, recall in (beside or {}).items()}
         calls["Reverie"] = memory.recall
+        calls["model"], calls["request"] = in_process(peers.embed), lambda _: memory.identity()
         for name, view in views.items():
             calls[name] = lambda query, view=view: memory.recall(query, **view(query))
         p50s = await rig.in_blocks(calls, QUERIES * 2)
     for name in beside or ():
         report.add(f"recall p50, {name}, ms", p50s[name])
-    report.add("recall p50, Reverie, ms", p50s["Reverie"], at_most=beside and p50s[HYBRID] / 2)
+    report.add("a query's embedding alone, ms", p50s["model"])
+    report.add("a request that searches nothing, ms", p50s["request"])
+    report.add("recall p50, Reverie, ms", p50s["Reverie"], at_most=beside and p50s[HYBRID] / 3)
     for name in views:
         report.add(
             f"recall p50 with {name}, Reverie, ms", p50s[name], at_most=1.2 * p50s["Reverie"]
@@ -107,13 +139,17 @@ async def recall_at_a_million(folder: Path) -> None:
         await recall_at_100k(folder)
     async with (
         rig.server(memories=10 * SIZE) as bus,
-        rig.running(bus, "recall") as pids,
+        rig.running(bus, "recall", "imagination") as pids,
         reverie.connect(bus.url, agent="a0") as memory,
     ):
         p50 = rig.p50(await rig.latencies(memory.recall, QUERIES))
         limit = 4 * report.figures["recall p50, Reverie, ms"]
         report.add("recall p50 at 1,000,000, ms", p50, at_most=limit)
         report.add("service at 1,000,000, peak GB", rig.peak_gigabytes(pids["recall"]), at_most=1.5)
+        report.add("its first imagine, s", await rig.seconds(memory.imagine()), at_most=1)
+        await memory.constellation()
+        peak = rig.peak_gigabytes(pids["recall"])
+        report.add("its peak GB after that and a constellation", peak, at_most=1.5)
 
 
 async def shortlist(_: Path) -> None:
@@ -151,12 +187,6 @@ async def text_import(folder: Path) -> None:
     ours = await import_rate(write_rows(folder / "text.jsonl", rows, vectors=False), len(rows))
     report.add("import of text, Reverie, /s", ours, at_least=4 * peer)
     report.add("import of text / the embedder alone", ours / alone, at_least=0.8)
-
-
-async def with_fsync(folder: Path) -> None:
-    path = write_rows(folder / "synced.jsonl", list(corpus.memories(20_000)), vectors=True)
-    rate = await import_rate(path, 20_000, "sync_interval: always")
-    report.add("import with vectors and fsync, Reverie, /s", rate)
 
 
 async def many_agents(_: Path) -> None:
@@ -216,7 +246,6 @@ DEFAULT = [
     recall_at_a_million,
     shortlist,
     text_import,
-    with_fsync,
     many_agents,
     fairness,
 ]

@@ -1,8 +1,9 @@
-"""Retention, shared search and rollback: what they leave behind, and what they cost."""
+"""Retention, erasure, shared search and rollback: what they leave behind, and what they cost."""
 
 import asyncio
 import sys
 import time
+from collections import defaultdict
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from benchmarks import corpus, rig
 from reverie_engine.log import streams
 from reverie_engine.log.bus import Bus
 from reverie_engine.serving.sharding import Shard
+from reverie_engine.storage import snapshots
 
 REVISIONS, BYTES_AN_EVENT = 20_000, 64
 SERVICES = ("recall", "replay", "worlds")
@@ -58,6 +60,28 @@ async def retention() -> None:
         report.add(f"pruned: {name}", found[REVISIONS][name], at_most=2 * fresh + allowance)
 
 
+async def erasure() -> None:
+    """`reverie erase` returns once the text is off the disk."""
+    spent = defaultdict(list)
+    cases = ("with no snapshot", "with a snapshot")
+    for size in (1000, 100_000):
+        async with rig.server(memories=size) as bus, reverie.connect(bus.url, agent="a0") as memory:
+            await rig.worlds_progress(bus, [size])
+            async with rig.running(bus, *SERVICES):
+                ids = [one.memory_id for one in (await memory.list(6)).memories]
+                for case, memory_id in zip(sorted(cases * 3, key=cases.index), ids, strict=True):
+                    if case == cases[1] and not spent[size, case]:
+                        await rig.command(bus, "events", "snapshot")
+                    while case == cases[1] and not await snapshots.listed(bus):
+                        await asyncio.sleep(0.5)  # replay replaces the one that an erasure took
+                    spent[size, case].append(
+                        await rig.command(bus, "erase", memory_id, "--agent", "a0")
+                    )
+    for case in cases:
+        small = report.add(f"erasing one of 1,000, {case}, s", rig.p50(spent[1000, case]))
+        report.add(f"one of 100,000, {case}, s", rig.p50(spent[100_000, case]), at_most=3 * small)
+
+
 async def sharing() -> None:
     for count in (1, 2):
         reader = next(n for n in "bcdefgh" if Shard(1, 2).holds(n) != Shard(1, 2).holds("a0"))
@@ -95,6 +119,7 @@ async def rollback() -> None:
 async def main(names: list[str]) -> None:
     for part in [globals()[name] for name in names] or [
         retention,
+        erasure,
         sharing,
         rollback,
     ]:

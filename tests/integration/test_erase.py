@@ -7,6 +7,9 @@ import reverie
 from histories import random_events
 from reverie_engine.log import streams, tail
 from reverie_engine.storage import snapshots
+from reverie_engine.storage.projection import Projection
+from reverie_services.recall import endings
+from reverie_services.replay import eraser
 from servers import cli, eventually, everything_stored, services
 from steps import START, erasures_finished, publish, take_snapshot
 
@@ -53,6 +56,27 @@ async def test_erase_leaves_neither_text_nor_vector(local_nats, url, bus, memory
     assert not any(trace in stored for trace in traces)
     assert b"The kettle is blue" in stored and b'"erased":true' in stored
     assert (await memory.stats()).digest == hidden.digest
+
+
+@pytest.mark.parametrize(("most_planned", "loads"), [(10, False), (1, True)])
+async def test_replay_loads_an_agent_only_for_a_large_erasure(
+    local_nats, url, bus, memory, monkeypatch, most_planned, loads
+):
+    loaded = []
+
+    def projection(*arguments):
+        loaded.append(Projection(*arguments))
+        return loaded[-1]
+
+    monkeypatch.setattr(endings, "_MOST_PLANNED", most_planned)
+    monkeypatch.setattr(eraser, "Projection", projection)
+    await memory.remember_many([{"content": SECRET, "memory_id": "s"}, {"content": "Fine"}])
+    async with services(url, "replay"):
+        await memory.erase("s")
+        await erasures_finished(memory)
+    stored = await everything_stored(bus, local_nats.store)
+    assert b"xylophone" not in stored and b"Fine" in stored
+    assert bool(loaded) == loads
 
 
 async def test_an_erased_memory_does_not_come_back(local_nats, url, bus, tmp_path):

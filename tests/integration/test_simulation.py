@@ -303,3 +303,17 @@ async def test_the_journal_follows_a_scene_that_is_forgotten_or_erased(mind):
     assert [(s.memory_id, s.outcome) for s in entry.scenes if s.memory_id] == [
         (forgotten, "forgotten")
     ]
+
+
+async def test_thresholds_follow_a_model_that_finds_all_texts_alike(url, endpoint, monkeypatch):
+    endpoint.configure(monkeypatch)
+    endpoint.shift = 1.0
+    async with (
+        services(url, "recall", "wander", "dream"),
+        reverie.connect(url, agent="ada") as memory,
+    ):
+        await memory.stats(after_seq=(await memory.remember_many(MEMORIES)).seq)
+        assert min(hit.similarity for hit in await memory.recall("food")) > 0.75
+        assert (await memory.wander("food", at=AT, seed=1)).associations
+        assert kept(await memory.dream("food", at=AT, seed=1))
+        assert len((await memory.profile(limit=8)).rows) == 8

@@ -12,6 +12,7 @@ class Endpoint(JsonServer):
 
     def __init__(self):
         self.refusal = lambda texts: None
+        self.shift = 0  # added to every number, which makes all texts alike, as some models do
         self.requests = []  # of times and paths
 
     def __enter__(self):
@@ -28,7 +29,7 @@ class Endpoint(JsonServer):
                 elif refusal := endpoint.refusal(texts):
                     self.refuse(*refusal)
                 else:
-                    vectors = enumerate(model.embed(texts))
+                    vectors = enumerate(model.embed(texts) + endpoint.shift)
                     rows = [{"index": i, "embedding": v[:100].tolist()} for i, v in vectors]
                     self.answer(200, {"data": rows[::-1]}, {})
 

@@ -182,3 +182,9 @@ def test_what_reads_build_counts_in_an_agents_size():
     before = hrm.size()
     assert len(recall(hrm, "tea", where={"n": {"$lt": 3}})) == 3
     assert hrm.size() > before + 500 * 4
+
+
+def test_reads_of_an_unchanged_store_each_follow_their_own_clock():
+    hrm = store([{"content": "The gate code is 4711", "expires_at": "2026-07-01"}])
+    clocks = ["2026-06-20", "2026-06-30", "2026-07-01", "2026-08-01", "2026-06-30"]
+    assert [len(recall(hrm, "gate code", at=at)) for at in clocks] == [1, 1, 0, 0, 1]

@@ -30,11 +30,13 @@ def blend(run: SimulationRun, model: Model) -> tuple[list[Blend], list[Step]]:
     if len(seeds) < 2:
         return [], []
     for loose in (False, True):
-        threads_from = Threads(run.rows, run.gathered.space, loose=loose).from_row
+        threads_from = Threads(run.rows, run.gathered, loose=loose).from_row
         threads = [threads_from(row) for row in seeds]
         if any(threads):
             break
-    ground = Landscape(_vectors(run.rows), dequantise(soul) if soul else None, rng)
+    ground = Landscape(
+        _vectors(run.rows), dequantise(soul) if soul else None, rng, run.gathered.unrelated
+    )
     points = ground.project(_vectors(seeds))
     parents = np.array([rng.choice(len(seeds), 2, replace=False) for _ in range(ATTEMPTS)])
     share = rng.uniform(0.35, 0.65, (ATTEMPTS, 1))

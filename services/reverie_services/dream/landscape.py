@@ -6,6 +6,7 @@ memories and high between them. The drift runs in the shortlist's top principal 
 
 import numpy as np
 
+from reverie_engine.embedding.vectors import in_model
 from reverie_engine.hrm.columns import Array
 
 SIGMA = 0.7  # of the RBF kernel
@@ -17,7 +18,10 @@ PLAUSIBLE = (0.35, 0.95)
 
 
 class Landscape:
-    def __init__(self, vectors: Array, soul: Array | None, rng: np.random.Generator) -> None:
+    def __init__(
+        self, vectors: Array, soul: Array | None, rng: np.random.Generator, unrelated: float = 0
+    ) -> None:
+        self._noise, self._copy = (in_model(cosine, unrelated) for cosine in PLAUSIBLE)
         self._vectors, self._rng = vectors, rng
         self._mean = vectors.mean(axis=0)
         centred = (vectors - self._mean).astype(np.float64)
@@ -54,8 +58,8 @@ class Landscape:
         free_energy = float(np.linalg.norm(point - self._soul)) + self.energy(point) - novelty
         faults = {
             "one_source": sources < 2,
-            "noise": similarity < PLAUSIBLE[0],
-            "copy": similarity > PLAUSIBLE[1],
+            "noise": similarity < self._noise,
+            "copy": similarity > self._copy,
         }
         fault = next((name for name, found in faults.items() if found), None)
         return fault, similarity, free_energy

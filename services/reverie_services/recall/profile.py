@@ -12,7 +12,7 @@ from reverie.protocol import events, paging
 from reverie.protocol.searching import ProfileReply, ProfileRow
 from reverie.protocol.times import DAY
 from reverie.protocol.views import Memory
-from reverie_engine.embedding.vectors import dequantise
+from reverie_engine.embedding.vectors import dequantise, in_model
 from reverie_engine.hrm import extracts
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.rows import BY_ASSISTANT
@@ -32,7 +32,9 @@ _LEAST_LASTING = -0.5  # the log of the odds that it holds for a while
 _FOR_NEWS = 3  # a change is worth a line, though it reads as an event
 
 
-def profile(view: View, limit: int, identity: str | None, max_bytes: int) -> ProfileReply:
+def profile(
+    view: View, limit: int, identity: str | None, unrelated: float, max_bytes: int
+) -> ProfileReply:
     hrm, table = view.hrm, view.hrm.rows
     told = np.flatnonzero(view.recallable & ~view.synthetic & ~view.flagged(BY_ASSISTANT))
     occurred_at = table.occurred_at.view()
@@ -41,7 +43,7 @@ def profile(view: View, limit: int, identity: str | None, max_bytes: int) -> Pro
         :_NOMINATED
     ].tolist()
     past = [row for row in _nominated(view, told[~ahead]) if kinds.says_something(hrm, row)]
-    successors = _successors(view, past)
+    successors = _successors(view, past, unrelated)
     news = set(successors.values())
     merits = {row: _merit(view, row) + _FOR_NEWS * (row in news) for row in past}
     past = [row for row in past if row not in successors and (row in news or _lasts(view, row))]
@@ -49,8 +51,9 @@ def profile(view: View, limit: int, identity: str | None, max_bytes: int) -> Pro
     upcoming = [row for row in upcoming if view.successor(row) is None][:_MOST_UPCOMING]
 
     wanted = {row for row in past if _is_standing(view, row)}
-    standing = _varied(view, [row for row in past if row in wanted], limit)
-    facts = _varied(view, [row for row in past if row not in wanted], limit)
+    same = in_model(_SAME, unrelated)
+    standing = _varied(view, [row for row in past if row in wanted], limit, same)
+    facts = _varied(view, [row for row in past if row not in wanted], limit, same)
     imagined = newest(table, np.flatnonzero(view.recallable & view.synthetic), limit // 3).tolist()
     # Each kind has its turn, so that a small budget has some of all.
     groups = [(facts, 1), (standing, 1.5), (upcoming, 3), (imagined, 3)]
@@ -90,7 +93,7 @@ def _lasts(view: View, row: int) -> bool:
     return chosen or max(own.lasting, own.standing) > _LEAST_LASTING
 
 
-def _successors(view: View, rows: list[int]) -> dict[int, int]:
+def _successors(view: View, rows: list[int], unrelated: float) -> dict[int, int]:
     """The rows that are or seem outdated, each with the row that says so."""
     hrm = view.hrm
     entries = np.flatnonzero(hrm.journal.of_kind(events.SuggestEvent, view.entries))
@@ -100,7 +103,7 @@ def _successors(view: View, rows: list[int]) -> dict[int, int]:
     for pair in Rivals(view).among(rows):
         if pair.confidence() >= _DOUBT and not is_settled(view, pair.old, pair.new):
             found[pair.old] = pair.new
-    retractions = Retractions(view)
+    retractions = Retractions(view, unrelated)
     for row in rows:
         turn = view.row_of(extracts.last_source(hrm, row) or "") if view.extracted[row] else None
         for own in [row] if turn is None else [row, turn]:
@@ -112,14 +115,14 @@ def _successors(view: View, rows: list[int]) -> dict[int, int]:
     return found
 
 
-def _varied(view: View, rows: list[int], limit: int) -> list[int]:
+def _varied(view: View, rows: list[int], limit: int, same: float) -> list[int]:
     """The first rows that are not much like one before them, or its source."""
     chosen, vectors, sources = list[int](), list[Array](), set[str]()
     for row in rows:
         record = view.hrm.rows.record(row)
         own = {record.memory_id, *(record.derived_from if view.extracted[row] else ())}
         vector = [dequantise(one) for one in view.hrm.passages.vectors(row, most=1)]
-        crowded = len(rows) > limit and any(a @ b > _SAME for a in vector for b in vectors)
+        crowded = len(rows) > limit and any(a @ b > same for a in vector for b in vectors)
         if len(chosen) < limit and not crowded and sources.isdisjoint(own):
             chosen.append(row)
             vectors += vector

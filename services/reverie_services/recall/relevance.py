@@ -1,13 +1,11 @@
 """Where relevance ends among a query's results, and which part of a long one matches.
 
-Models differ in what they call unrelated: 0.05 for one, and 0.75 for another. So a cosine is read
-on a scale from that of sentences that have nothing in common up to 1.
+A cosine is read on a scale from what the model calls unrelated up to 1.
 """
 
 import asyncio
 import re
-from contextlib import suppress
-from itertools import combinations, islice
+from itertools import islice
 
 import numpy as np
 
@@ -26,7 +24,8 @@ from reverie_engine.ranking.search import Ranking
 from reverie_engine.reading.recall import PreparedRecall
 from reverie_engine.reading.views import memory_in
 from reverie_engine.text import terms
-from reverie_services.recall.live import QUERIES, QUERY_SECONDS, Live
+from reverie_services.recall.calibration import Calibration
+from reverie_services.recall.live import Live
 
 _RELATED = 0.27  # on that scale
 # A pack is empty unless some memory comes this close. What people ask about themselves or for
@@ -38,19 +37,6 @@ _SENTENCES_SOUGHT = 2  # in so many of the best hits, since each costs a few emb
 _COVERED = 0.6  # of the query's keywords, by weight: enough, whatever the model says
 # So many results are kept if their evidence is so close to the best one's.
 _NEAR_RESULTS, _NEAR_EVIDENCE = 12, 7.0
-_UNRELATED = (
-    "How long does a ferry take?",
-    "The invoice was paid on Tuesday.",
-    "She planted tulips along the fence.",
-    "Which key opens the settings?",
-    "Copper conducts heat well.",
-    "My uncle sings in a choir.",
-)
-
-
-async def unrelated_cosine(embedder: Embedder) -> float:
-    vectors = [unit(one.pooled) for one in await asyncio.gather(*map(embedder.query, _UNRELATED))]
-    return float(np.mean([one @ other for one, other in combinations(vectors, 2)]))
 
 
 def relevant(
@@ -95,14 +81,12 @@ class Finisher:
 
     def __init__(self, live: Live) -> None:
         self._live = live
-        self._unrelated: float | None = None
+        self._calibration = Calibration(live)
 
     async def get_ready(self, *, for_pack: bool) -> None:
         """Call it before the search is prepared, since an erasure may come while it waits."""
-        if for_pack and self._unrelated is None and not self._live.bus.problems.of(QUERIES):
-            with suppress(Unavailable, TimeoutError):  # `finish` says so, and the next tries again
-                async with asyncio.timeout(QUERY_SECONDS):
-                    self._unrelated = await unrelated_cosine(self._live.embedder)
+        if for_pack:
+            await self._calibration.learn()
 
     async def finish(
         self, prepared: PreparedRecall, vector: QueryVector | None, *, for_pack: bool
@@ -114,15 +98,15 @@ class Finisher:
         if not for_pack:
             found = prepared.reply(ranking, results, room)
             return Searched(found, [None] * len(found))
-        if vector is not None and self._unrelated is None:
+        if vector is not None and not self._calibration.is_known:
             prepared.falls_short("the model failed, so unrelated memories may be among these")
         scan, trusted = prepared.search.scan, prepared.search.query.min_similarity is not None
-        results = relevant(scan, ranking, results, self._unrelated or 0, trusted=trusted)
+        results = relevant(scan, ranking, results, self._calibration.unrelated, trusted=trusted)
         found = prepared.reply(ranking, results, room)
         passages = [
             best_passage(scan, int(ranking.rows[one.index])) for one in results[: len(found)]
         ]
-        standing = _standing(prepared, found, self._unrelated or 0)
+        standing = _standing(prepared, found, self._calibration.unrelated)
         try:
             for place, passage in enumerate(passages[:_SENTENCES_SOUGHT]):
                 if passage and vector is not None:
@@ -156,7 +140,7 @@ def _standing(
         return []
     view, outdated = search.view, {hit.memory_id for hit in found if hit.outdated_by}
 
-    retractions = preferences.Retractions(view)
+    retractions = preferences.Retractions(view, unrelated)
     for row, merit, similarity in preferences.bearing(search, unrelated):
         later = retractions.of(row)
         if later is None and view.hrm.rows.record(row).memory_id in outdated:

@@ -22,6 +22,7 @@ from reverie_engine.ranking.kinds import says_something
 from reverie_engine.reading import memories
 from reverie_engine.reading.views import memories_in, viewpoint
 from reverie_services.recall import shortlist
+from reverie_services.recall.calibration import Calibration
 from reverie_services.recall.categories.categories import Categories
 from reverie_services.recall.categories.entity_index import EntityIndex
 from reverie_services.recall.live import Live
@@ -42,10 +43,12 @@ class _Soul(Cache):
 class SimulationHandlers:
     def __init__(self, live: Live, reads: Reads, writer: Writer) -> None:
         self._live, self._reads, self._writer = live, reads, writer
+        self._calibration = Calibration(live)
 
     async def shortlist(
         self, agent: str, request: simulation.Shortlist
     ) -> simulation.ShortlistReply:
+        unrelated = await self._calibration.learn()
         soul = await self._soul(await self._reads.view(agent, request))
         if request.prompt:
             recall = Recall(request.prompt, k=shortlist.NEIGHBOURS)
@@ -56,7 +59,8 @@ class SimulationHandlers:
         else:
             await self._live.let_vectors_follow(await self._live.hrm(agent))
             prompted, view = None, await self._reads.view(agent, request)
-        return shortlist.gather(view, request, prompted, soul, self._reads.max_bytes)
+        gathered = shortlist.gather(view, request, prompted, soul, self._reads.max_bytes)
+        return structs.replace(gathered, unrelated=unrelated)
 
     async def _soul(self, view: View) -> Vector | None:
         identity = _identity_in(view)
@@ -69,9 +73,10 @@ class SimulationHandlers:
         return soul.vector
 
     async def profile(self, agent: str, request: Profile) -> ProfileReply:
+        unrelated = await self._calibration.learn()
         await self._live.let_vectors_follow(await self._live.fresh(agent))
         view = await self._reads.view(agent, request)
-        return profile(view, request.limit, _identity_in(view), self._reads.max_bytes)
+        return profile(view, request.limit, _identity_in(view), unrelated, self._reads.max_bytes)
 
     async def lookup(self, agent: str, request: simulation.Lookup) -> simulation.LookupReply:
         view = await self._reads.view(agent, request)

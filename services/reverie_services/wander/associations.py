@@ -33,7 +33,7 @@ def find_threads(run: SimulationRun) -> list[Thread]:
 
 
 def _scored(run: SimulationRun, *, loose: bool) -> list[tuple[float, Thread]]:
-    threads = Threads(run.rows, run.gathered.space, loose=loose)
+    threads = Threads(run.rows, run.gathered, loose=loose)
     return [
         (thread.similarity * math.log1p(thread.days_apart) * row.relevance, thread)
         for row, seed in zip(run.mix.rows, run.mix.seeds, strict=True)

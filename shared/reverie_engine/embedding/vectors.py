@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from reverie.protocol.events import Attributes, Event
 from reverie.protocol.vectors import Vector
 
+_DEFAULT_UNRELATED = 0.1  # the default model's is lower
+
 
 class QueryVector(Struct):
     """A query's embedding. If the model shows them, also each word's part of it."""
@@ -55,3 +57,9 @@ def compact_embedding(event: Event) -> None:
 
 def dequantise(vector: Vector) -> NDArray[np.float32]:
     return np.frombuffer(vector.int8, np.int8) * np.float32(vector.scale)
+
+
+def in_model(cosine: float, unrelated: float) -> float:
+    """A threshold that suits the default model, for one that gives unrelated texts this cosine."""
+    floor = max(unrelated - _DEFAULT_UNRELATED, 0) / (1 - _DEFAULT_UNRELATED)
+    return floor + cosine * (1 - floor)

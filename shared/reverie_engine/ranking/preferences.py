@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from reverie_engine.embedding.vectors import dequantise
+from reverie_engine.embedding.vectors import dequantise, in_model
 from reverie_engine.hrm.columns import Array
 from reverie_engine.hrm.rows import BY_ASSISTANT, SYNTHETIC
 from reverie_engine.hrm.view import View
@@ -103,8 +103,8 @@ def _latest_with(view: View, words: list[int]) -> Array:
 class Retractions:
     """Which standing rows are taken back, by one of the latest facts that tell of a change."""
 
-    def __init__(self, view: View) -> None:
-        self._view = view
+    def __init__(self, view: View, unrelated: float) -> None:
+        self._view, self._least = view, in_model(LEAST_COSINE, unrelated)
         first, count, slot, codes, scale = view.hrm.passages.arrays()
         rows = np.flatnonzero(view.hrm.postings.traits.view()[: view.size] & CHANGE)
         usable = view.admitted & kinds.told(view)
@@ -117,7 +117,7 @@ class Retractions:
         view, table = self._view, self._view.hrm.rows
         for vector in view.hrm.passages.vectors(row, most=1):
             cosines = self._vectors @ dequantise(vector)
-            close = np.flatnonzero(cosines >= LEAST_COSINE)
+            close = np.flatnonzero(cosines >= self._least)
             for other in self._rows[close[np.argsort(-cosines[close])[:_COMPARED]]].tolist():
                 same_speaker = table.source.values[other] == table.source.values[row]
                 later = same_speaker and kinds.told_at(view.hrm, other) > kinds.told_at(

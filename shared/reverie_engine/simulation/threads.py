@@ -6,9 +6,8 @@ from functools import cached_property
 from msgspec import Struct
 
 from reverie.protocol import events
-from reverie.protocol.simulation import ShortRow
-from reverie.protocol.vectors import Space
-from reverie_engine.embedding.vectors import dequantise
+from reverie.protocol.simulation import ShortlistReply, ShortRow
+from reverie_engine.embedding.vectors import dequantise, in_model
 from reverie_engine.hrm.rows import ASSISTANT_NAMES
 from reverie_engine.simulation import scenes
 from reverie_engine.text import probes, terms
@@ -35,8 +34,10 @@ class Thread(Struct):
 class Threads:
     """Among the facts of one shortlist. A loose one needs only a person or thing in common."""
 
-    def __init__(self, shortlist: list[ShortRow], space: Space, *, loose: bool = False) -> None:
-        self._shortlist, self._space, self._loose = shortlist, space, loose
+    def __init__(self, shortlist: list[ShortRow], source: ShortlistReply, *, loose: bool) -> None:
+        self._shortlist, self._space, self._loose = shortlist, source.space, loose
+        cosines = _LOOSELY_RELATED if loose else _RELATED, _ONE_WORD_ENOUGH, _REPEATED
+        self._least, self._one_word, self._most = (in_model(c, source.unrelated) for c in cosines)
         self._facts = [row for row in shortlist if row.vector and _is_told(row)]
         self._vectors = {row.memory_id: dequantise(row.vector) for row in shortlist if row.vector}
         self._telling: dict[str, bool] = {}
@@ -51,8 +52,7 @@ class Threads:
 
     def _between(self, one: ShortRow, other: ShortRow) -> Thread | None:
         similarity = float(self._vectors[one.memory_id] @ self._vectors[other.memory_id])
-        least = _LOOSELY_RELATED if self._loose else _RELATED
-        if not least <= similarity <= _REPEATED or not self._says_something(other):
+        if not self._least <= similarity <= self._most or not self._says_something(other):
             return None
         pair = sorted((one, other), key=lambda row: row.occurred_at)
         shared = shared_topics(*((row.content, row.source) for row in pair))
@@ -60,7 +60,7 @@ class Threads:
             quotes = [scenes.best_quote(row, word) for row in pair]
             first, second = (r.content[q.start : q.end] for r, q in zip(pair, quotes, strict=True))
             topics = [*filter(self._is_rare, shared_topics((first, None), (second, None)))]
-            needed = 1 if self._loose or similarity >= _ONE_WORD_ENOUGH else 2
+            needed = 1 if self._loose or similarity >= self._one_word else 2
             telling = len(topics) >= needed and self._tells(first) and self._tells(second)
             if telling and not name_others(first, second):
                 return Thread(pair[0], pair[1], quotes, topics[:3], similarity)
