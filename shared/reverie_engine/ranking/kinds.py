@@ -16,6 +16,7 @@ _CACHED_ROWS = 8192
 class _Judged(Cache):
     def __init__(self) -> None:
         self.by_row: dict[int, Kinds] = {}
+        self.telling: dict[int, bool] = {}  # for rows of those
 
 
 def kinds_at(hrm: Hrm, row: int) -> Kinds:
@@ -27,6 +28,7 @@ def kinds_at(hrm: Hrm, row: int) -> Kinds:
     kinds = probes.kinds_of(text, dequantise(vectors[0]) if vectors else None, hrm.space, start)
     if len(judged) >= _CACHED_ROWS:
         judged.clear()
+        hrm.cache(_Judged).telling.clear()
     if vectors:
         judged[row] = kinds
     return kinds
@@ -54,5 +56,11 @@ def told_at(hrm: Hrm, row: int) -> tuple[int, int]:
 def says_something(hrm: Hrm, row: int) -> bool:
     if hrm.rows.flags.values[row] & BY_ASSISTANT:
         return False
+    judged = hrm.cache(_Judged)
+    if row in judged.telling:
+        return judged.telling[row]
     kinds = kinds_at(hrm, row)
-    return probes.is_telling(hrm.rows.content(row)[slice(*kinds.span)], kinds)
+    telling = probes.is_telling(hrm.rows.content(row)[slice(*kinds.span)], kinds)
+    if row in judged.by_row:
+        judged.telling[row] = telling
+    return telling

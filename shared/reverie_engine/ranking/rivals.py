@@ -161,14 +161,14 @@ def _compared(one: _Reading, other: _Reading, centre: Array, rarity: dict[int, f
 
 def _repeats(old: _Reading, new: _Reading, same_words: float) -> bool:
     """With no sign of change, the same words or the same habit in other words."""
+    reworded = min(old.kinds.standing, new.kinds.standing) > 0 and same_words < 0.4
+    if not (reworded or new.words <= old.words | _usual() or _AS_USUAL.search(new.text)):
+        return False
     if new.traits & CHANGE or retractions.may_take_back(new.text):
         return False
     if retractions.denies(old.text) != retractions.denies(new.text):
         return False
-    reworded = min(old.kinds.standing, new.kinds.standing) > 0 and same_words < 0.4
-    reworded |= _AS_USUAL.search(new.text) is not None
-    figures = set(_FIGURES.findall(new.text.lower())) - set(_FIGURES.findall(old.text.lower()))
-    return not figures and (reworded or new.words <= old.words | _usual())
+    return set(_FIGURES.findall(new.text.lower())) <= set(_FIGURES.findall(old.text.lower()))
 
 
 @cache

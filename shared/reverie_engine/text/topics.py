@@ -1,6 +1,7 @@
 """The people and things that an English text names, found without a parser."""
 
 import re
+from functools import lru_cache
 
 from reverie_engine.text import terms
 
@@ -50,11 +51,9 @@ def topics_of(text: str, source: str | None) -> dict[str, str]:
 
 def shared_topics(one: tuple[str, str | None], other: tuple[str, str | None]) -> list[str]:
     """Words that both use, and one names a thing by; names first. Each is a text and source."""
-    both = (
-        _by_stem(_WORD.findall(_said(*one))).keys() & _by_stem(_WORD.findall(_said(*other))).keys()
-    )
-    named = topics_of(*other) | topics_of(*one)
-    found = [word for stem, word in named.items() if stem in both]
+    (own_stems, own_topics), (its_stems, its_topics) = _vocabulary(*one), _vocabulary(*other)
+    both = own_stems & its_stems
+    found = [word for stem, word in (its_topics | own_topics).items() if stem in both]
     return sorted(found, key=lambda word: not word[0].isupper())
 
 
@@ -63,6 +62,11 @@ def name_others(one: str, other: str) -> bool:
     mine, theirs = (_by_stem(_names(_said(text, None))).keys() for text in (one, other))
     mentioned = mine & set(terms.keywords(other)) or theirs & set(terms.keywords(one))
     return bool(mine and theirs and not mentioned)
+
+
+@lru_cache(maxsize=256)  # each text of a shortlist is compared with many of the others
+def _vocabulary(text: str, source: str | None) -> tuple[set[str], dict[str, str]]:
+    return set(_by_stem(_WORD.findall(_said(text, source)))), topics_of(text, source)
 
 
 def _names(said: str) -> list[str]:
@@ -76,5 +80,11 @@ def _said(text: str, source: str | None) -> str:
 
 
 def _by_stem(words: list[str]) -> dict[str, str]:
-    stems = ((stem, word) for word in words for stem in terms.substance(word)[:1])
-    return {stem: word for stem, word in stems if stem not in _VAGUE and len(word) > 2}
+    return {stem: word for word in words if (stem := _stem_of(word))}
+
+
+@lru_cache(maxsize=16_384)
+def _stem_of(word: str) -> str | None:
+    """None for a word that can be no topic."""
+    stem = next(iter(terms.substance(word)), None)
+    return stem if stem not in _VAGUE and len(word) > 2 else None

@@ -20,7 +20,7 @@ from reverie_engine.hrm.view import View
 from reverie_engine.reading.views import viewpoint
 from reverie_engine.text import terms
 from reverie_services.recall.categories.entity_index import EntityIndex, read_row, subject_code
-from reverie_services.recall.categories.statements import entity_key, introductions, names_in
+from reverie_services.recall.categories.statements import entity_key, names_in
 
 INTERLOCUTOR = "interlocutor"
 ADMISSION = 0.5
@@ -41,7 +41,7 @@ class Categories:
         imagined = self._rows.source.view()[: view.size] == name_code(events.SELF_IMAGINATION)
         self.episodes: Array = view.filtered(view.facts) & ~imagined
         self.reading = cache(partial(read_row, self._rows))
-        self._introductions = cache(lambda row: introductions(self._rows.content(row)))
+        self._admitted, self._features = cache(self._admit), cache(self._find_features)
         self.categorize = cache(self._categorize)
 
     def _categorize(self, entity: str) -> Category:
@@ -53,10 +53,10 @@ class Categories:
             category = INTERLOCUTOR
         if category is None:
             category, resemblances = self._induced(key)
-            evidence += resemblances
+            evidence = evidence + resemblances
         return Category(entity, category or UNKNOWN, evidence[-100:], viewpoint(self._view))
 
-    def _admitted(self, key: str) -> tuple[str | None, list[Evidence]]:
+    def _admit(self, key: str) -> tuple[str | None, list[Evidence]]:
         """None if nothing is admitted, and `UNKNOWN` for a tie."""
         evidence: dict[tuple[str, str | None], Evidence] = {}
         for row, category in [*self._index.statements.get(key, ()), *self._introduced(key)]:
@@ -76,7 +76,7 @@ class Categories:
         for term in terms.terms_of(key)[:1]:
             first, latest = self._mentions(term, newest=False), self._mentions(term)
             for row in dict.fromkeys([*first.tolist(), *latest.tolist()]):
-                for name, category in self._introductions(row):
+                for name, category in self._index.introductions(self._rows, row):
                     if key in (entity_key(name), entity_key(name.split()[0])):
                         yield row, category
 
@@ -124,7 +124,7 @@ class Categories:
                 evidence.append(likeness)
         return _winner(totals, _EXAMPLES), evidence
 
-    def _features(self, key: str) -> set[str]:
+    def _find_features(self, key: str) -> set[str]:
         """What is said of the entity, in the episodes that are about it."""
         named = [*islice(self._named(key), _MENTIONS)]
         rows = np.concatenate([np.array(named, int), *map(self._mentions, terms.terms_of(key)[:1])])

@@ -8,7 +8,9 @@ from reverie.protocol.ids import code_of
 from reverie_engine.hrm.columns import Array, Column
 from reverie_engine.hrm.rows import MAY_CLASSIFY, Rows
 from reverie_engine.hrm.tables import Cache
-from reverie_services.recall.categories.statements import Reading, entity_key
+from reverie_services.recall.categories.statements import Reading, entity_key, introductions
+
+_KEPT_ROWS = 16_384
 
 
 class EntityIndex(Cache):
@@ -19,6 +21,7 @@ class EntityIndex(Cache):
         self.sources: dict[str, list[int]] = defaultdict(list)  # codes of its spellings as a source
         self._stated: set[int] = set()  # the `subject_code` of each key of `statements`
         self._known_sources = {0}
+        self._introductions: dict[int, list[tuple[str, str]]] = {}
         self._subjects = Column("I")  # for each row; 0 until it is first asked for
 
     def catch_up(self, rows: Rows, at_most: int | None = None) -> bool:
@@ -46,6 +49,13 @@ class EntityIndex(Cache):
             entity = read_row(table, row).entity
             self._subjects.values[row] = subject_code(entity_key(entity or ""))
         return self._subjects.view()[rows]
+
+    def introductions(self, table: Rows, row: int) -> list[tuple[str, str]]:
+        if row not in self._introductions:
+            if len(self._introductions) >= _KEPT_ROWS:
+                self._introductions.clear()
+            self._introductions[row] = introductions(table.content(row))
+        return self._introductions[row]
 
     def about_stated(self, table: Rows, rows: Array) -> list[int]:
         """The rows that may be about an entity whose category is stated somewhere."""
