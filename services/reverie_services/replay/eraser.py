@@ -23,6 +23,7 @@ from reverie_engine.log import state, streams, tail
 from reverie_engine.log.bus import Bus
 from reverie_engine.messages import Message
 from reverie_engine.reading.erasure_plans import plan_of
+from reverie_engine.serving.server import run_together
 from reverie_engine.storage import snapshots
 from reverie_engine.storage.projection import Projection, current_space
 from reverie_services.replay import raft
@@ -57,7 +58,7 @@ class Erasure:
         self._loaded = None
         if not plan.ready:
             return 0
-        await self._delete_copies(plan)
+        await run_together(self._delete_announcements(plan), self._delete_snapshots(plan))
         await self._delete_from_log(plan)
         for stream in (streams.MEMORY, streams.T3, streams.SNAPSHOTS):
             await raft.compact_log(bus, stream)
@@ -97,9 +98,11 @@ class Erasure:
                 await self._bus.store_json(self._subject("erased"), record)
             named.update(sequences)
 
-    async def _delete_copies(self, plan: ErasurePlan) -> None:
+    async def _delete_announcements(self, plan: ErasurePlan) -> None:
         if plan.erased is not None:
             await self._delete(streams.T3, await self._announcements(plan))
+
+    async def _delete_snapshots(self, plan: ErasurePlan) -> None:
         stored = (await snapshots.listed(self._bus, self._agent)).get(self._agent, [])
         clean = [own for own in stored if own.manifest.log_seq >= plan.last_erasure]
         self.took_every_snapshot |= bool(stored and not clean)
