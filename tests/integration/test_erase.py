@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 
@@ -143,6 +144,22 @@ async def test_the_cli_says_when_nothing_can_finish_an_erasure(url, memory):
     await memory.remember(SECRET, memory_id="s")
     done = await cli(url, "erase", "s", "--agent", "ada", check=False)
     assert done.returncode == 1 and "replay service" in done.stderr
+
+
+async def test_the_cli_waits_through_a_restart_of_recall(url):
+    async with reverie.connect(url, agent="ada") as memory:
+
+        async def has_begun():
+            return (await memory.stats()).erasing
+
+        async with services(url, "recall"):
+            await memory.remember(SECRET, memory_id="s")
+            erasing = asyncio.create_task(cli(url, "erase", "s", "--agent", "ada"))
+            await eventually(has_begun)
+        await asyncio.sleep(4)  # longer than a client tries by itself
+        async with services(url, "replay", "recall"):
+            assert (await erasing).returncode == 0
+            assert not await has_begun()
 
 
 @pytest.mark.parametrize("selection", [{"memory_id": "s"}, {"all": True}])

@@ -108,6 +108,14 @@ def test_prefixes_go_before_texts_and_make_another_space(tmp_path, monkeypatch):
     assert model.space != plain.space
 
 
+async def test_recall_works_behind_a_query_prefix(url, monkeypatch):
+    monkeypatch.setenv("REVERIE_MODEL_QUERY_PREFIX", "search query:")
+    async with services(url, "recall"), reverie.connect(url, agent="ada") as memory:
+        notes = [{"content": "Rex is our spaniel"}, {"content": "The boiler is serviced in May"}]
+        found = await memory.recall("dog", after_seq=(await memory.remember_many(notes)).seq)
+    assert found[0].content == "Rex is our spaniel" and not found.degraded
+
+
 def test_weights_in_a_second_file_are_downloaded_too(tmp_path):
     tiny_models.embedding_model(tmp_path / "m", external=True)
     files = {f"onnx/{path.name}": path.read_bytes() for path in (tmp_path / "m").glob("model.*")}

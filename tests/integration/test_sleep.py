@@ -152,6 +152,20 @@ async def test_threads_and_scenes_share_a_matter_and_assert_nothing(ada):
     assert "No thread" in (await ada.wander("the cat")).note
 
 
+async def test_a_thread_needs_no_english(ada):
+    other = ada.agent("ines")
+    said = [
+        "Estoy entrenando para la media maratón de Valencia.",
+        "Corrí la media maratón de Valencia en 1:52.",
+        "La caldera se revisa cada otoño.",
+    ]
+    memories = [{"content": text, "ts": f"2026-0{2 + n}-01"} for n, text in enumerate(said)]
+    await other.stats(after_seq=(await other.remember_many(memories)).seq)
+    assert [one.why for one in (await other.wander("maratón")).associations] == [
+        "Both are about “Valencia”, 28 days apart."
+    ]
+
+
 async def test_introductions_give_categories_and_courtesies_no_scenario(ada):
     texts = ["Miso is a lovely name!", "I asked my manager Aisha for Friday off.", "sounds good"]
     await ada.remember_many([{"content": text, "source": "user"} for text in texts])

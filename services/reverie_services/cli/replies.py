@@ -57,6 +57,10 @@ def print_reply(reply: Struct, request: Struct | None = None) -> None:
             _print_rows(("outcome", "scene"), scenes, "No two memories had a matter in common.")
         case simulation.DreamJournal():
             _print_rows(("dreamed", "mode", "outcome", "scene"), _journal(reply), "No dreams yet.")
+        case simulation.Scenario(scenario=None):
+            note(
+                "No two recent memories are about something that has a category: see `categorize`."
+            )
         case simulation.Pack():
             print(reply.text)
         case simulation.Category():

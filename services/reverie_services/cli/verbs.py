@@ -16,7 +16,7 @@ from reverie.protocol.fields import Field, fields_of
 from reverie.protocol.verb import AdminVerb, Verb
 from reverie.protocol.verbs import READ_VERBS, VERBS
 from reverie.protocol.writes import Selection, Written
-from reverie_engine.log.bus import open_bus
+from reverie_engine.log.bus import open_bus, persistently
 from reverie_engine.serving.status import service_status
 from reverie_engine.text import spellings
 from reverie_services.cli import undoing
@@ -32,6 +32,7 @@ from reverie_services.cli.output import note, print_json
 from reverie_services.cli.replies import print_reply
 
 # These are behind other commands: `import`, `events rejected` and `substrate`.
+_RESTART_SECONDS = 30  # that recall may be away while an erasure is awaited
 _HIDDEN_VERBS = re.compile("append|.*rejected|substrate.*|constellation")
 _NAME_LISTS = ("tags", "derived_from", "supersedes", "also", "readers")
 # Fields that may also be given without their option's name, in this order.
@@ -134,7 +135,7 @@ def _read_file(name: str, verb: str, request: Any) -> Any:
 async def _wait_for_erasure(client: Client) -> None:
     """Returns once the text has left the disk, and not only the reads."""
     for turn in itertools.count(1):
-        if not (await client.stats()).erasing:
+        if not await _is_erasing(client):
             return
         if turn % 50 == 0:
             replay = await service_status(client.connection, "replay")
@@ -146,6 +147,16 @@ async def _wait_for_erasure(client: Client) -> None:
             if turn == 50 or replay.problem:
                 note(f"Hidden from every read. {replay.problem or 'Deleting from disk'}...")
         await asyncio.sleep(0.1)
+
+
+async def _is_erasing(client: Client) -> bool:
+    try:
+        return bool((await persistently(client.stats, lambda _: True, _RESTART_SECONDS)).erasing)
+    except Unavailable as error:
+        raise Unavailable(
+            f"{error}. The memories are hidden from every read, and their deletion from disk goes "
+            "on when the services run. It is over when `reverie stats` shows nothing erasing"
+        ) from None
 
 
 async def _absorb(client: Client, written: Written, url: str | None) -> None:

@@ -7,7 +7,7 @@ from reverie.protocol.verbs import Verbs
 from reverie_engine.log.bus import Bus
 from reverie_engine.serving.idle_jobs import when_idle
 from reverie_engine.serving.server import Server
-from reverie_engine.serving.simulation_run import SimulationRun
+from reverie_engine.serving.simulation_run import MIN_FACTS, SimulationRun
 from reverie_engine.simulation import scenes
 from reverie_engine.simulation.seeds import WANDER
 from reverie_services.wander.associations import association, find_threads
@@ -19,8 +19,12 @@ async def wander(client: Client, request: Wander) -> WanderReply:
     found = [association(thread) for thread in threads]
     trace = [run.mix.step, {"step": "ASSOCIATE", "associations": len(found)}]
     reply = WanderReply(run.mix.seeds, found, trace, None, view.seq, view)
-    if not found:
-        reply.note = "No thread: none of these memories has its matter taken up on another day."
+    if not run.rows:
+        reply.note = f"No thread: it takes at least {MIN_FACTS} memories to wander."
+    elif not found:
+        reply.note = (
+            "No thread: no two of these memories from different days share a name or topic."
+        )
     if request.persist and found:
         pair = found[0].memories
         first, second = map(scenes.cited, pair, threads[0].quotes)

@@ -6,6 +6,7 @@ from functools import cache
 from reverie.protocol.errors import InvalidInput, Unavailable
 from reverie_engine import settings
 from reverie_engine.embedding.graphs import Graph
+from reverie_engine.embedding.sources import RERANKER, locate
 
 _MOST_TOKENS = 160  # of the pair
 _QUERY_CHARACTERS = 300
@@ -33,4 +34,4 @@ def scores(name: str, query: str, texts: Sequence[str]) -> list[float]:
 
 @cache
 def _loaded(name: str) -> Graph:
-    return Graph(name, _MOST_TOKENS)
+    return Graph(name, locate(name, RERANKER), _MOST_TOKENS)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reverie.protocol.errors import Unavailable
-from reverie_engine.embedding.sources import ModelFiles, locate
+from reverie_engine.embedding.sources import ModelFiles
 
 _INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
 _POOLINGS = {
@@ -25,11 +25,11 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 class Graph:
-    def __init__(self, name: str, most_tokens: int) -> None:
+    def __init__(self, name: str, files: ModelFiles, most_tokens: int) -> None:
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
-        self.files = locate(name)
+        self.files = files
         onnxruntime.disable_telemetry_events()  # Windows' own tracing ignores the variable
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1

@@ -12,7 +12,7 @@ from reverie.protocol.ids import key_of
 from reverie.protocol.vectors import DEFAULT_SPACE, PROBE, Space
 from reverie_engine.embedding.endpoint import EndpointModel
 from reverie_engine.embedding.graphs import Graph, pooling_of
-from reverie_engine.embedding.sources import ModelSettings
+from reverie_engine.embedding.sources import ModelSettings, locate
 from reverie_engine.embedding.vectors import QueryVector
 
 _MAX_TOKENS = 512
@@ -57,7 +57,7 @@ class OnnxModel:
     job_size = 4
 
     def __init__(self, name: str) -> None:
-        self._graph = Graph(name, _MAX_TOKENS)
+        self._graph = Graph(name, locate(name), _MAX_TOKENS)
         self._token_count = lru_cache(8192)(lambda word: len(self._ids(word, markers=False)))
         sample, files = self._graph.run(self._ids(PROBE)), self._graph.files
         self._pooling, plain = pooling_of(name, files) if sample.ndim > 1 else ("mean", True)
@@ -113,4 +113,9 @@ class _Prefixed:
         return self._model.embed([self._settings.text_prefix + text for text in texts])
 
     def embed_query(self, text: str) -> QueryVector:
-        return self._model.embed_query(self._settings.query_prefix + text)
+        prefix = self._settings.query_prefix
+        query = self._model.embed_query(prefix + text)
+        if query.parts is not None:  # the prefix is no part of what was asked
+            own = slice(len(prefix.split()), None)
+            query.words, query.parts = query.words[own], query.parts[own]
+        return query

@@ -13,6 +13,8 @@ from reverie.protocol.errors import Unavailable
 from reverie.protocol.vectors import DEFAULT_SPACE
 from reverie_engine import settings
 
+RERANKER = "REVERIE_RERANKER"
+
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _POOLING, _MODULES = "1_Pooling/config.json", "modules.json"
@@ -53,25 +55,27 @@ def fetch_configured_model() -> None:
     if not configured.url:
         locate(configured.model)
     if reranker := settings.reranker():
-        locate(reranker)
+        locate(reranker, RERANKER)
 
 
-def locate(model: str) -> ModelFiles:
+def locate(model: str, setting: str = "REVERIE_MODEL") -> ModelFiles:
     """The model's files. Once they are cached, the Hub is not contacted."""
     folder = Path(model).expanduser()
     if folder.is_dir():
         return _in_folder(folder)
+    if model.startswith(("/", "~", "./", "../")):
+        raise Unavailable(f"{setting} names the folder {model}, which does not exist")
     try:
         if (files := _in_repository(model, _cached)) is None:
-            log.info("downloading the embedding model %s", model)
+            log.info("downloading the model %s", model)
             files = _in_repository(model, _downloaded)
     except Exception as error:  # the Hub client's errors share no base with its HTTP client's
         raise Unavailable(
-            f"cannot download the embedding model {model} ({type(error).__name__}). Check the "
-            "name and the connection to huggingface.co, or set REVERIE_MODEL to a folder"
+            f"cannot download the model {model} ({type(error).__name__}). Check the name in "
+            f"{setting} and the connection to huggingface.co, or set it to a folder"
         ) from None
     if files is None:
-        raise Unavailable(f"the embedding model {model} has no {_TOKENIZER} or no ONNX weights")
+        raise Unavailable(f"the model {model} has no {_TOKENIZER} or no ONNX weights")
     return files
 
 

@@ -74,6 +74,9 @@ class Threads:
         return self._telling[row.memory_id]
 
     def _tells(self, text: str) -> bool:
+        """Of a quoted sentence, whose memory has passed with its vector."""
+        if not probes.knows_words_of(text):
+            return len(terms.substance(text)) > 1 and not text.endswith("?")
         return probes.is_telling(text, probes.kinds_of(text, None, self._space))
 
     def _uses(self, word: str) -> int:

@@ -101,6 +101,12 @@ def by_words(sentence: str) -> float:
     return float(_odds(sentence, "words")[0])
 
 
+def knows_words_of(text: str) -> bool:
+    """If not, as in another language, a verdict by words alone is only the probes' bias."""
+    words, known = _TOKEN.findall(text.lower()), _weights()["words"].features
+    return 3 * sum(word in known for word in words) > len(words)
+
+
 def is_telling(text: str, kinds: Kinds) -> bool:
     """Whether it states something, and is neither small talk nor only a question."""
     stated = (text[start:end] for start, end in islice(terms.sentences(text), _SENTENCES))
