@@ -211,7 +211,7 @@ async def test_a_slow_write_that_is_sent_again_runs_once(url, bus, monkeypatch, 
 
 @pytest.mark.parametrize("verb", ["forget", "erase"])
 async def test_an_ending_that_failed_partway_gives_its_whole_count(bus, memory, monkeypatch, verb):
-    await memory.remember_many([{"content": "Tea", "tags": ["old"]}] * 200)
+    await memory.remember_many([{"content": "Tea", "tags": ["old"]}] * 600)  # three slices
     await memory.forget((await memory.remember("Ended by another request")).memory_id)
     real, stored = Bus.store, []
 
@@ -227,7 +227,7 @@ async def test_an_ending_that_failed_partway_gives_its_whole_count(bus, memory, 
     with pytest.raises(reverie.TimedOut) as partway:
         await end(tags=["old"])
     for _ in range(2):
-        assert (await end(tags=["old"], event_id=partway.value.event_id)).count == 200
+        assert (await end(tags=["old"], event_id=partway.value.event_id)).count == 600
     logged = []
     await tail.read(bus, streams.MEMORY, logged.extend, subject=f"KANNAKA.events.ada.memory.{verb}")
     assert len({json.loads(message.data)["memory_id"] for message in logged}) == len(logged)
