@@ -5,9 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import reverie
+from reverie.protocol.vectors import DEFAULT_SPACE
 from reverie_engine.hrm.stand_ins import Expected
 from reverie_engine.log import streams, tail
 from reverie_engine.storage.projection import Projection, current_space
+from reverie_services.replay.eraser import Erasure
 from servers import cli, eventually, everything_stored, services
 from steps import erasures_finished, take_snapshot
 
@@ -154,3 +156,23 @@ async def test_a_backdated_mistake_is_not_pruned_before_it_can_be_undone(url, mo
         await asyncio.sleep(0.4)
         assert (await ada.rollback(to_seq=written.seq, dry_run=True)).reverted == 1
         assert (await ada.retention(keep_history="default")).keep_history == "forever"
+
+
+async def test_a_load_that_a_prune_overtakes_loses_no_memory(bus, memory, monkeypatch):
+    await memory.remember("Ada lives in Porto", memory_id="m")
+    await memory.revise("m", content="Ada lives in Lisbon")
+    await memory.retention(keep_history="0s")
+    await memory.stats(after_seq=(await memory.prune()).seq)
+    erasure, read = Erasure(bus, "ada", asyncio.Lock()), Projection._read
+    plans = [await erasure._recorded_plan()]
+
+    async def overtaken(self, *positions):
+        while plans:  # after the load has looked for stand-ins, and before it reads
+            await erasure._delete_from_log(plans.pop())
+        await read(self, *positions)
+
+    monkeypatch.setattr(Projection, "_read", overtaken)
+    projection = Projection(bus, DEFAULT_SPACE)
+    await projection.load(["ada"])
+    rows = projection.hrm("ada").rows
+    assert [rows.content(row) for row in rows.chain("m")][:1] == ["Ada lives in Lisbon"]

@@ -128,11 +128,18 @@ class Projection:
 
     async def _catch_up(self, from_log: dict[str, int], from_t3: dict[str, int]) -> None:
         await self._read(from_log, from_t3)
-        # Messages may have been deleted ahead of the reading. The log says which, further on.
-        while await self._later_messages("erased", dict.fromkeys(from_log, self.log.seq), NEVER):
+        while await self._may_be_overtaken(dict.fromkeys(from_log, self.log.seq)):
             from_log = dict.fromkeys(from_log, self.log.seq)
             self.log = await streams.head(self.bus, streams.MEMORY)
             await self._read(from_log, dict.fromkeys(from_t3, self.t3.seq))
+
+    async def _may_be_overtaken(self, positions: dict[str, int]) -> bool:
+        """Messages may have been deleted ahead of the reading. The log says so, further on.
+
+        A prune's record can lie before the position, while the stand-ins for what it took do not.
+        """
+        kinds = ("erased", "stand_in")
+        return any([await self._later_messages(kind, positions, NEVER) for kind in kinds])
 
     async def _later_messages(
         self, kind: str, positions: dict[str, int], until: int
