@@ -31,8 +31,8 @@ from reverie_services.cli.options import (
 from reverie_services.cli.output import note, print_json
 from reverie_services.cli.replies import print_reply
 
-# These are behind other commands: `import`, `events rejected` and `substrate`.
 _RESTART_SECONDS = 30  # that recall may be away while an erasure is awaited
+# These are behind other commands: `import`, `events rejected` and `substrate`.
 _HIDDEN_VERBS = re.compile("append|.*rejected|substrate.*|constellation")
 _NAME_LISTS = ("tags", "derived_from", "supersedes", "also", "readers")
 # Fields that may also be given without their option's name, in this order.

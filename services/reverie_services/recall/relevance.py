@@ -79,9 +79,8 @@ async def best_sentence(
 class Finisher:
     """Ends a prepared search: with its best results, or for a pack with the relevant ones."""
 
-    def __init__(self, live: Live) -> None:
-        self._live = live
-        self._calibration = Calibration(live)
+    def __init__(self, live: Live, calibration: Calibration) -> None:
+        self._live, self._calibration = live, calibration
 
     async def get_ready(self, *, for_pack: bool) -> None:
         """Call it before the search is prepared, since an erasure may come while it waits."""

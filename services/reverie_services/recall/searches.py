@@ -28,6 +28,7 @@ from reverie_engine.ranking import preferences
 from reverie_engine.ranking.scan import Scan, pooled
 from reverie_engine.reading.recall import CUT_SHORT, PreparedRecall
 from reverie_engine.reading.views import view_of
+from reverie_services.recall.calibration import Calibration
 from reverie_services.recall.live import Live
 from reverie_services.recall.reads import Reads
 from reverie_services.recall.relevance import Finisher
@@ -59,8 +60,8 @@ class _Here:
 
 
 class Searches:
-    def __init__(self, live: Live, reads: Reads) -> None:
-        self._live, self._reads, self._finisher = live, reads, Finisher(live)
+    def __init__(self, live: Live, reads: Reads, calibration: Calibration) -> None:
+        self._live, self._reads, self._finisher = live, reads, Finisher(live, calibration)
         self._under_way: dict[tuple[str, str], _Here] = {}  # between another shard's steps
 
     async def recall(self, agent: str, request: Recall) -> Recalled:

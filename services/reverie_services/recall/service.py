@@ -21,6 +21,7 @@ from reverie_engine.serving.sharding import Shard
 from reverie_engine.storage.projection import current_space
 from reverie_services.recall import health
 from reverie_services.recall.admin_verbs import AdminHandlers
+from reverie_services.recall.calibration import Calibration
 from reverie_services.recall.endings import Endings
 from reverie_services.recall.live import QUERIES, Live
 from reverie_services.recall.reads import Reads
@@ -40,12 +41,14 @@ async def run(bus: Bus) -> None:
     with closing(Embedder(model)) as embedder:
         live = Live(bus, embedder, Shard(*settings.shard()))
         reads, writer, admin = Reads(live), Writer(live), AdminHandlers(live)
-        searches, undo, retainer = Searches(live, reads), Undo(live, writer), Retainer(live, writer)
+        undo, retainer, calibration = Undo(live, writer), Retainer(live, writer), Calibration(live)
+        searches = Searches(live, reads, calibration)
+        simulations = SimulationHandlers(live, reads, writer, calibration)
         writes = Writes(live, writer, searches)
         async with Server(bus, "recall", live.shard) as server:
             server.on_user = writes.keep_name
             await server.serve_methods(writes, Endings(live, writer), undo, retainer, searches)
-            await server.serve_methods(SimulationHandlers(live, reads, writer), Reviews(live))
+            await server.serve_methods(simulations, Reviews(live))
             for name in READ_VERBS.keys() - {"recall"}:
                 await server.serve(READ_VERBS[name], reads.handler(name))
             await server.serve(Verbs.rejected, admin.rejected)

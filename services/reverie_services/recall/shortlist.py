@@ -29,6 +29,7 @@ def gather(
     request: Shortlist,
     prompted: tuple[Search, QueryVector | None] | None,
     soul: Vector | None,
+    unrelated: float,
     max_bytes: int,
 ) -> ShortlistReply:
     rng, table = np.random.default_rng(request.seed), view.hrm.rows
@@ -52,7 +53,7 @@ def gather(
         for row, score, mass in zip(rows, relevance, view.mass(rows), strict=True)
     )
     page = paging.fitting(described, max_bytes - 16_384)
-    return ShortlistReply(page, len(facts), soul, view.hrm.space, viewpoint(view))
+    return ShortlistReply(page, len(facts), soul, view.hrm.space, viewpoint(view), unrelated)
 
 
 def _like(view: View, row: int) -> tuple[Search, QueryVector | None]:

@@ -41,9 +41,9 @@ class _Soul(Cache):
 
 
 class SimulationHandlers:
-    def __init__(self, live: Live, reads: Reads, writer: Writer) -> None:
+    def __init__(self, live: Live, reads: Reads, writer: Writer, calibration: Calibration) -> None:
         self._live, self._reads, self._writer = live, reads, writer
-        self._calibration = Calibration(live)
+        self._calibration = calibration
 
     async def shortlist(
         self, agent: str, request: simulation.Shortlist
@@ -59,8 +59,7 @@ class SimulationHandlers:
         else:
             await self._live.let_vectors_follow(await self._live.hrm(agent))
             prompted, view = None, await self._reads.view(agent, request)
-        gathered = shortlist.gather(view, request, prompted, soul, self._reads.max_bytes)
-        return structs.replace(gathered, unrelated=unrelated)
+        return shortlist.gather(view, request, prompted, soul, unrelated, self._reads.max_bytes)
 
     async def _soul(self, view: View) -> Vector | None:
         identity = _identity_in(view)

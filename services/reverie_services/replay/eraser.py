@@ -46,16 +46,13 @@ class Erasure:
 
     def __init__(self, bus: Bus, agent: str, turns: asyncio.Lock) -> None:
         self._bus, self._agent, self._turns = bus, agent, turns
-        self._loaded: Projection | None = None
         self.took_every_snapshot = False
 
     async def run(self) -> int:
         """How many log messages were deleted."""
         bus = self._bus
         await streams.declare_streams(bus, [streams.SNAPSHOTS, streams.T3])
-        self._loaded = None
         plan = await self._recorded_plan()
-        self._loaded = None
         if not plan.ready:
             return 0
         await run_together(self._delete_announcements(plan), self._delete_snapshots(plan))
@@ -67,17 +64,17 @@ class Erasure:
         await bus.store_json(self._subject("erased"), events.ErasedEvent(completed=plan.through))
         return len(plan.doomed)
 
-    async def _plan(self) -> ErasurePlan:
-        """Recall's, unless it is away or the plan is large."""
-        if self._loaded is None:
+    async def _plan(self, loaded: Projection | None) -> tuple[ErasurePlan, Projection | None]:
+        """Recall's, unless it is away or the plan is large. Then the agent is loaded, once."""
+        if loaded is None:
             with suppress(ReverieError):
                 recall = Client(self._bus, self._agent, _RECALL_SECONDS, retries=False)
-                return await recall.erasure_plan()
-            self._loaded = Projection(self._bus, await current_space(self._bus))
-            await self._loaded.load([self._agent])
+                return await recall.erasure_plan(), None
+            loaded = Projection(self._bus, await current_space(self._bus))
+            await loaded.load([self._agent])
         else:
-            self._loaded = await self._loaded.advanced(self._agent)
-        return plan_of(self._loaded.hrm(self._agent), self._loaded.log.seq)
+            loaded = await loaded.advanced(self._agent)
+        return plan_of(loaded.hrm(self._agent), loaded.log.seq), loaded
 
     async def _recorded_plan(self) -> ErasurePlan:
         """The plan, once the log names all that it deletes.
@@ -85,8 +82,9 @@ class Erasure:
         A copy of an erased event may arrive while the record is written, so this looks again.
         """
         named: set[int] = set()
+        loaded = None
         while True:
-            plan = await self._plan()
+            plan, loaded = await self._plan(loaded)
             sequences = [seq for seq in plan.doomed if seq not in named]
             if not sequences:
                 return plan

@@ -55,10 +55,8 @@ class Replay:
 
     async def _erase(self, agent: str) -> None:
         """Tries until a run succeeds, if only by finding that another replica did the work."""
-        erasure, replacing = (
-            Erasure(self._bus, agent, self._turns),
-            self._replacing.pop(agent, None),
-        )
+        erasure = Erasure(self._bus, agent, self._turns)
+        replacing = self._replacing.pop(agent, None)
         if replacing:
             await stop(replacing)
         while True:

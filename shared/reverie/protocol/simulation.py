@@ -278,7 +278,7 @@ class ShortlistReply(Struct):
     soul: Vector | None
     space: Space
     view: Viewpoint
-    unrelated: float = 0.0  # the model's cosine for texts that have nothing in common
+    unrelated: float  # the model's cosine for texts that have nothing in common
 
 
 class Lookup(ReadRequest):

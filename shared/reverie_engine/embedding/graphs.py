@@ -29,15 +29,14 @@ class Graph:
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
-        self.files = files
         onnxruntime.disable_telemetry_events()  # Windows' own tracing ignores the variable
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         try:
             self._session = onnxruntime.InferenceSession(
-                str(self.files.weights), options, providers=["CPUExecutionProvider"]
+                str(files.weights), options, providers=["CPUExecutionProvider"]
             )
-            tokenizer = Tokenizer.from_file(self.files.tokenizer)
+            tokenizer = Tokenizer.from_file(files.tokenizer)
         except Exception as error:  # both raise plain exceptions
             raise Unavailable(f"cannot load the model {name}: {error}") from None
         tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=most_tokens)

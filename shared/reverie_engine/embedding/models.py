@@ -57,9 +57,10 @@ class OnnxModel:
     job_size = 4
 
     def __init__(self, name: str) -> None:
-        self._graph = Graph(name, locate(name), _MAX_TOKENS)
+        files = locate(name)
+        self._graph = Graph(name, files, _MAX_TOKENS)
         self._token_count = lru_cache(8192)(lambda word: len(self._ids(word, markers=False)))
-        sample, files = self._graph.run(self._ids(PROBE)), self._graph.files
+        sample = self._graph.run(self._ids(PROBE))
         self._pooling, plain = pooling_of(name, files) if sample.ndim > 1 else ("mean", True)
         revision = files.revision if plain else f"{files.revision}+{self._pooling}"
         self.space = Space(name, revision, sample.shape[-1])

@@ -73,6 +73,8 @@ class View:
         if progress.rollbacks and not scope.midway:
             self.seq = progress.outside_rollbacks(self.seq)
         self.size = bisect_right(hrm.rows.seq.values, self.seq)
+        # Taken now, so that masks from before an erase are never shared with views after it.
+        self._cut = progress.seq, self.seq, self.as_of
 
         cuts = [cut for cut in (scope.as_of, scope.known_at) if cut is not None]
         if scope.as_of_seq is not None:
@@ -148,12 +150,12 @@ class View:
     @cached_property
     def facts(self) -> Array:
         """Real memories that pass the gates. Every ranking statistic comes from these alone."""
-        last, cut = self.hrm.cache(_LastFacts), (self.hrm.progress.seq, self.seq, self.as_of)
-        if last.cut != cut or not last.since <= self.clock < last.until:
+        last = self.hrm.cache(_LastFacts)
+        if last.cut != self._cut or not last.since <= self.clock < last.until:
             last.mask = self.unexpired & ~self.synthetic
             ends = self.hrm.rows.expires_at.view()
             ends = ends[ends != NEVER]
-            last.cut, last.since = cut, self.clock
+            last.cut, last.since = self._cut, self.clock
             last.until = int(ends[ends > self.clock].min(initial=NEVER))
         return last.mask if self.scope.allow_future else last.mask & ~self._upcoming()
 

@@ -120,10 +120,8 @@ class Retractions:
             close = np.flatnonzero(cosines >= self._least)
             for other in self._rows[close[np.argsort(-cosines[close])[:_COMPARED]]].tolist():
                 same_speaker = table.source.values[other] == table.source.values[row]
-                later = same_speaker and kinds.told_at(view.hrm, other) > kinds.told_at(
-                    view.hrm, row
-                )
-                if later and takes_back(self._said(other), self._said(row)):
+                later = kinds.told_at(view.hrm, other) > kinds.told_at(view.hrm, row)
+                if same_speaker and later and takes_back(self._said(other), self._said(row)):
                     origins = table.origin.values[row], table.origin.values[other]
                     return None if view.succession.is_settled(*origins, view.seq) else int(other)
         return None

@@ -163,15 +163,14 @@ class Projection:
         return found
 
     async def _read(self, from_log: dict[str, int], from_t3: dict[str, int]) -> None:
-        unreleased, released = 0, False
+        read = 0
 
         def advance(amount: int) -> None:
-            nonlocal unreleased, released
+            nonlocal read
             self._observer.advance(amount)
-            unreleased += amount
-            if unreleased > _RELEASE_EVERY:
-                unreleased, released = 0, True
+            if (read + amount) // _RELEASE_EVERY > read // _RELEASE_EVERY:
                 _release_freed(0)
+            read += amount
 
         for stream, positions, head, apply, stage in (
             (streams.MEMORY, from_log, self.log, self._fold, "events"),
@@ -185,7 +184,7 @@ class Projection:
                 hrm.postings.step(hrm.rows)
                 await asyncio.sleep(0)
             hrm.settle()
-        if released:
+        if read >= _RELEASE_EVERY:
             _release_freed(0)
 
     async def _restore_all(self, stored: dict[str, list[snapshots.Stored]], salvage: bool) -> None:
